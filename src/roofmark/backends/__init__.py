@@ -1,0 +1,1 @@
+"""Memory, compilation, launch and clock for each kind of device. Knows no workload."""

@@ -1,0 +1,1 @@
+"""The host's processors: explicit SIMD through Numba, on one thread pool."""

@@ -1,0 +1,53 @@
+"""The CPU as a device."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import psutil
+
+from roofmark.backends import host
+from roofmark.backends.cpu import isa, topology
+from roofmark.core.device import Cache, DeviceInfo
+from roofmark.core.units import KIB, MIB
+
+CACHES_ASSUMED = (
+    "This system does not report its cache sizes, so L1 32 KiB, L2 1 MiB and L3 64 MiB are "
+    "assumed. Check the level names against `roofmark peak -t caches`."
+)
+
+
+@dataclass(frozen=True)
+class CpuDevice:
+    info: DeviceInfo
+
+    def available_bytes(self) -> int:
+        return host.available_bytes()
+
+    def time(self, call: Callable[[int], object], turns: range) -> float:
+        started = time.perf_counter()
+        for turn in turns:
+            call(turn)
+        return time.perf_counter() - started
+
+
+def discover() -> list[DeviceInfo]:
+    cpus = host.usable_cpus()
+    caches = topology.caches(cpus)
+    assumed = (Cache("L1", 32 * KIB, len(cpus)), Cache("L2", MIB, len(cpus)), Cache("L3", 64 * MIB))
+    return [
+        DeviceInfo(
+            id="cpu",
+            name=topology.name(),
+            threads=host.default_threads(),
+            memory_bytes=psutil.virtual_memory().total,
+            caches=caches or assumed,
+            isa=isa.host().name,
+            vector_bits=isa.host().vector_bytes * 8,
+            warnings=() if caches else (CACHES_ASSUMED,),
+        )
+    ]
+
+
+def open_device(info: DeviceInfo) -> CpuDevice:
+    return CpuDevice(info)

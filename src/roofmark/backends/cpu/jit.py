@@ -1,0 +1,135 @@
+"""Compiling CPU kernels with Numba, through a disk cache that can be trusted.
+
+Numba's own cache has four traps, and this module closes them:
+
+- Stale code. An entry's folder is a hash of every source file that the kernel can import.
+- The wrong kernel. Each specialisation has its own symbol and its own file.
+- Misses. What a closure captures is keyed by name, not by pickle.
+- Nowhere writable. The kernel is then compiled in each process.
+
+A host program's Numba settings and cache are untouched.
+"""
+
+import functools
+import inspect
+import pickle
+import sys
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import llvmlite
+import numba
+import numpy as np
+from numba import types
+from numba.core import caching, compiler, serialize
+
+from roofmark.backends import cache
+from roofmark.core.compilation import compiling
+
+Function = Callable[..., Any]
+
+_PACKAGE = Path(__file__).parents[2]
+# The layers let a kernel import only from these folders and its own.
+_SHARED_SOURCES = (_PACKAGE / "core", _PACKAGE / "backends" / "cpu", _PACKAGE / "probes")
+# Kernels never allocate, so they need no reference counts.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
+
+
+def reads(dtype: Any, ndim: int = 1) -> Any:
+    """The type of a contiguous array that a kernel only reads."""
+    return types.Array(numba.from_dtype(np.dtype(dtype)), ndim, "C", readonly=True)
+
+
+def writes(dtype: Any, ndim: int = 1) -> Any:
+    return types.Array(numba.from_dtype(np.dtype(dtype)), ndim, "C")
+
+
+def inline(function: Function) -> Function:
+    """A helper that kernels call. It is compiled into each of them."""
+    compiled: Function = numba.njit(
+        _renamed(function), forceinline=True, no_cpython_wrapper=True, **_OPTIONS
+    )
+    return compiled
+
+
+class Kernel:
+    """A function with one signature, compiled or loaded when it is first used."""
+
+    def __init__(self, function: Function, argument_types: tuple[Any, ...], source: Path) -> None:
+        self._function = _renamed(function, argument_types)
+        self._argument_types = argument_types
+        self._source = source
+        self._lock = threading.Lock()
+        self._dispatcher: Any = None
+
+    def __call__(self, *arguments: Any) -> Any:
+        return (self._dispatcher or self.load())(*arguments)
+
+    def load(self) -> Any:
+        """The compiled function, as Numba's dispatcher."""
+        with self._lock:
+            if self._dispatcher is None:
+                dispatcher = numba.njit(self._function, **_OPTIONS)
+                dispatcher._cache = _DiskCache(self._function.__name__, self._source.parent)
+                with compiling():
+                    dispatcher.compile(self._argument_types)
+                dispatcher.disable_compile()
+                self._dispatcher = dispatcher
+        return self._dispatcher
+
+
+def kernel(*argument_types: Any) -> Callable[[Function], Kernel]:
+    """Decorate a function that runs on the calling thread, without the GIL."""
+    return lambda function: Kernel(function, argument_types, Path(inspect.getfile(function)))
+
+
+def _renamed(function: Function, *more: object) -> Function:
+    """Name a function after all that makes it differ from others with the same source."""
+    captured = [_identity(cell.cell_contents) for cell in function.__closure__ or ()]
+    tag = cache.digest(function.__module__, function.__qualname__, captured, *more)
+    function.__name__ = function.__qualname__ = f"{function.__name__}_{tag}"
+    return function
+
+
+def _identity(value: object) -> str:
+    """A description of a captured value that is the same in every process."""
+    if isinstance(value, tuple):
+        return repr([_identity(item) for item in value])
+    if isinstance(value, int | float | str | None | types.Type | np.dtype | np.generic | np.ufunc):
+        return repr(value)
+    name = getattr(value, "__qualname__", "<")
+    if "<" in name:
+        raise TypeError(f"a kernel cannot capture {value!r}: pass it, or decorate it with `inline`")
+    return f"{value.__module__}.{name}"
+
+
+@functools.cache
+def _source_digest(folder: Path) -> str:
+    return cache.digest([path.read_bytes() for path in sorted(folder.glob("*.py"))])
+
+
+class _DiskCache(caching.NullCache):  # type: ignore[misc]
+    """Numba's cache interface, over our own store."""
+
+    def __init__(self, name: str, own_sources: Path) -> None:
+        self._name = name
+        self._folder = cache.digest(
+            [_source_digest(folder) for folder in (*_SHARED_SOURCES, own_sources)],
+            (sys.version, numba.__version__, llvmlite.__version__, np.__version__),
+            (numba.config.BOUNDSCHECK, int(numba.config.OPT)),
+        )
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        target_context.refresh()
+        data = cache.load(self._entry(target_context.codegen()))
+        return data and compiler.CompileResult._rebuild(target_context, *pickle.loads(data))
+
+    def save_overload(self, sig: Any, result: Any) -> None:
+        if result.library.has_dynamic_globals:
+            raise TypeError(f"{self._name} embeds an address; pass it as an integer argument")
+        cache.save(self._entry(result.codegen), serialize.dumps(result._reduce()))
+
+    def _entry(self, codegen: Any) -> str:
+        return f"cpu/{self._folder}/{self._name}-{cache.digest(codegen.magic_tuple())}"

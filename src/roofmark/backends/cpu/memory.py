@@ -1,0 +1,56 @@
+"""Aligned arrays. Their pages are untouched, so each lands near the thread that fills it."""
+
+import contextlib
+import math
+import mmap
+from contextvars import ContextVar
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from roofmark.core.units import MIB
+
+HUGE_PAGE_BYTES = 2 * MIB
+_PRIVATE = {"flags": mmap.MAP_PRIVATE} if hasattr(mmap, "MAP_PRIVATE") else {}
+
+POISON = 0xFF  # A NaN in every float type, and -1 in every signed integer.
+# While this is set, `empty` poisons its arrays, so a check sees any element left unwritten.
+poisoning = ContextVar("poisoning", default=False)
+
+
+def empty(shape: int | tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """An array from NumPy's allocator, aligned to a pair of cache lines: for results."""
+    size = _size_bytes(shape, dtype)
+    raw = (
+        np.full(size + 128, POISON, np.uint8) if poisoning.get() else np.empty(size + 128, np.uint8)
+    )
+    return _aligned(raw, 128, size).view(dtype).reshape(shape)
+
+
+def huge(shape: int | tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """An array on huge pages of its own, where the system grants them: for long-lived data."""
+    size = _size_bytes(shape, dtype)
+    pages = mmap.mmap(-1, size + 2 * HUGE_PAGE_BYTES, **_PRIVATE)  # type: ignore[arg-type]
+    with contextlib.suppress(AttributeError, OSError):
+        pages.madvise(mmap.MADV_HUGEPAGE)
+    raw = np.frombuffer(pages, np.uint8)
+    return _aligned(raw, HUGE_PAGE_BYTES, size).view(dtype).reshape(shape)
+
+
+def poison(array: NDArray[Any]) -> None:
+    as_bytes(array).fill(POISON)
+
+
+def as_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:
+    """A flat view of a contiguous array."""
+    return array.reshape(-1, copy=False).view(np.uint8)
+
+
+def _size_bytes(shape: int | tuple[int, ...], dtype: DTypeLike) -> int:
+    return (math.prod(shape) if isinstance(shape, tuple) else shape) * np.dtype(dtype).itemsize
+
+
+def _aligned(raw: NDArray[np.uint8], alignment: int, size: int) -> NDArray[np.uint8]:
+    start = -raw.ctypes.data % alignment
+    return raw[start : start + size]

@@ -1,0 +1,173 @@
+"""The one thread pool. Its threads stay in compiled code, so a launch never waits for the GIL.
+
+A parallel kernel takes `part` and `parts` first, and is called as `kernel(parts, *arguments)`.
+Part 0 runs on the calling thread, and part n always on the pool's thread n. An idle thread spins
+for about a tenth of a millisecond, then sleeps.
+"""
+
+import ctypes
+import inspect
+import operator
+import os
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numba import types
+
+from roofmark.backends import host
+from roofmark.backends.cpu import jit, memory
+from roofmark.backends.cpu.native import atomic, atomic_load, call_c, pause, task
+from roofmark.core.errors import InputError
+
+MAX_THREADS = 1024
+_SPINS = 4000
+
+# The board is an int64 array. Each group of fields has 128 bytes to itself: first the job, then
+# its progress, then a mailbox for each thread.
+_GROUP = 16
+_ENTRY, _ARGUMENTS, _PARTS = range(3)
+_PENDING, _FAILED = _GROUP, _GROUP + 1
+_MAILBOXES = 2 * _GROUP
+_STATE, _LOCK = range(2)
+_EMPTY, _SIGNALLED, _ASLEEP = range(3)
+
+# CPython's plain locks work on every platform, and without the GIL.
+_acquire = types.ExternalFunction("PyThread_acquire_lock", types.int32(types.int64, types.int32))
+_release = types.ExternalFunction("PyThread_release_lock", types.void(types.int64))
+_allocate_lock = ctypes.PYFUNCTYPE(ctypes.c_void_p)(("PyThread_allocate_lock", ctypes.pythonapi))
+_take_lock = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(
+    ("PyThread_acquire_lock", ctypes.pythonapi)
+)
+
+
+@jit.inline
+def _wait(board: Any, thread: int) -> None:
+    mailbox = _MAILBOXES + thread * _GROUP
+    for _ in range(_SPINS):
+        if atomic_load(board, mailbox + _STATE) == _SIGNALLED:
+            break
+        pause()
+    else:
+        if atomic("xchg", board, mailbox + _STATE, _ASLEEP) != _SIGNALLED:
+            _acquire(board[mailbox + _LOCK], 1)
+    atomic("xchg", board, mailbox + _STATE, _EMPTY)
+
+
+@jit.inline
+def _signal(board: Any, thread: int) -> None:
+    mailbox = _MAILBOXES + thread * _GROUP
+    if atomic("xchg", board, mailbox + _STATE, _SIGNALLED) == _ASLEEP:
+        _release(board[mailbox + _LOCK])
+
+
+@jit.kernel(jit.writes(np.int64), types.int64)
+def _serve(board: Any, thread: int) -> None:
+    while True:
+        _wait(board, thread)
+        if call_c(types.int32, board[_ENTRY], (board[_ARGUMENTS], thread, board[_PARTS])):
+            board[_FAILED] = 1
+        if atomic("add", board, _PENDING, -1) == 1:
+            _signal(board, 0)
+
+
+@jit.inline
+def _fork_join(board: Any, parts: int, entry: int, arguments: int) -> bool:
+    """Run every part, and say whether one raised."""
+    if parts > 1:
+        board[_ENTRY], board[_ARGUMENTS], board[_PARTS] = entry, arguments, parts
+        board[_PENDING], board[_FAILED] = parts - 1, 0
+        for thread in range(1, parts):
+            _signal(board, thread)
+    failed: bool = call_c(types.int32, entry, (arguments, np.int64(0), parts)) != 0
+    if parts > 1:
+        _wait(board, 0)
+        failed |= board[_FAILED] != 0
+    return failed
+
+
+class _Pool:
+    def __init__(self) -> None:
+        self.reset()
+
+    def reset(self) -> None:
+        """Start with no threads, as a forked child must: it inherits none."""
+        self.board = memory.empty(_MAILBOXES + MAX_THREADS * _GROUP, np.int64)
+        self.board.fill(0)
+        self.launching = threading.Lock()
+        self.size = 0
+
+    def grow(self, size: int) -> None:
+        serve = _serve.load()
+        for thread in range(self.size, size):
+            lock = _allocate_lock()
+            _take_lock(lock, 1)
+            self.board[_MAILBOXES + thread * _GROUP + _LOCK] = lock
+            if thread:
+                threading.Thread(
+                    target=serve, args=(self.board, thread), name=f"roofmark-{thread}", daemon=True
+                ).start()
+            self.size = thread + 1
+
+
+_POOL = _Pool()
+_DEFAULT_THREADS = min(host.default_threads(), MAX_THREADS)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_POOL.reset)
+
+
+class ParallelKernel:
+    """Calls from several threads take turns, except those of one part, which need no pool."""
+
+    def __init__(self, function: jit.Function, argument_types: tuple[Any, ...]) -> None:
+        body = jit.inline(function)
+
+        def launch(board: Any, parts: int, arguments: Any) -> Any:
+            entry, packed = task(body, arguments)
+            return _fork_join(board, parts, entry, packed)
+
+        launch.__name__ = function.__name__
+        launch_types = (jit.writes(np.int64), types.int64, types.Tuple(argument_types))
+        self.launcher = jit.Kernel(launch, launch_types, Path(inspect.getfile(function)))
+
+    def __call__(self, parts: int, *arguments: Any) -> None:
+        if parts == 1:
+            failed = self.launcher(_POOL.board, 1, arguments)
+        else:
+            with _POOL.launching:
+                if parts > _POOL.size:
+                    _POOL.grow(parts)
+                failed = self.launcher(_POOL.board, parts, arguments)
+        if failed:
+            raise RuntimeError("a compiled kernel raised an exception")
+
+
+def parallel(*argument_types: Any) -> Callable[[jit.Function], ParallelKernel]:
+    """Decorate a parallel kernel. The types are those of the arguments after `parts`."""
+    return lambda function: ParallelKernel(function, argument_types)
+
+
+@jit.inline
+def share(count: int, part: int, parts: int, multiple: int) -> tuple[int, int]:
+    """This part's range of `count` items. Inner boundaries fall on a multiple."""
+    units = (count + multiple - 1) // multiple
+    start = min(count, units * part // parts * multiple)
+    return start, min(count, units * (part + 1) // parts * multiple)
+
+
+def thread_count(threads: int | None, device: str = "cpu") -> int:
+    """Check the `threads` and `device` arguments of a kernel call."""
+    if device != "cpu":
+        raise InputError(f"this kernel cannot run on device {device!r}; use 'cpu'")
+    if threads is None:
+        return _DEFAULT_THREADS
+    if not hasattr(threads, "__index__") or not 1 <= threads <= MAX_THREADS:
+        raise InputError(f"threads must be a whole number from 1 to {MAX_THREADS}, not {threads!r}")
+    return operator.index(threads)
+
+
+def parts_for(work: int, grain: int, threads: int) -> int:
+    """As many parts as have `grain` of work each, so that small calls run inline."""
+    return max(1, min(threads, work // grain))

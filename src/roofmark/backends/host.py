@@ -1,0 +1,80 @@
+"""What the operating system lets this process use: processors and memory."""
+
+import math
+import os
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+
+import psutil
+
+from roofmark.core.device import require_memory
+
+ROOT = Path("/")
+
+
+def usable_cpus() -> list[int]:
+    if hasattr(os, "sched_getaffinity"):
+        return sorted(os.sched_getaffinity(0))
+    return list(range(os.cpu_count() or 1))
+
+
+def default_threads(root: Path = ROOT) -> int:
+    """The smaller of the CPU affinity and the cgroup quota.
+
+    A fractional quota rounds down: one more thread would be throttled in mid-sample.
+    """
+    limits = [len(usable_cpus())]
+    for group in _cgroups(root, "cpu"):
+        quota = _numbers(group / "cpu.max") or (
+            _numbers(group / "cpu.cfs_quota_us") + _numbers(group / "cpu.cfs_period_us")
+        )
+        if len(quota) == 2:
+            limits.append(max(1, math.floor(quota[0] / quota[1])))
+    return min(limits)
+
+
+def available_bytes(root: Path = ROOT) -> int:
+    """Memory that can be taken without swapping or meeting a cgroup's limit."""
+    limits = [psutil.virtual_memory().available]
+    for group in _cgroups(root, "memory"):
+        limit = _numbers(group / "memory.max") or _numbers(group / "memory.limit_in_bytes")
+        used = _numbers(group / "memory.current") or _numbers(group / "memory.usage_in_bytes")
+        if limit and used:
+            limits.append(max(0, limit[0] - used[0] + _page_cache_bytes(group)))
+    return int(min(limits))
+
+
+def require(needed_bytes: int, what: str) -> None:
+    """Refuse what will not fit. Small requests pass unasked: asking costs more than they do."""
+    if needed_bytes > 1 << 25:
+        require_memory(needed_bytes, available_bytes(), what)
+
+
+def _cgroups(root: Path, controller: str) -> Iterator[Path]:
+    """This process's control groups and their ancestors, in either cgroup version."""
+    for line in _text(root / "proc/self/cgroup").splitlines():
+        _, controllers, name = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):
+            group = PurePosixPath(name.lstrip("/"))
+            for level in (group, *group.parents):
+                yield root / "sys/fs/cgroup" / controllers / level
+
+
+def _page_cache_bytes(group: Path) -> int:
+    """File pages count as used, but the kernel gives them up on demand."""
+    stat = dict(line.split() for line in _text(group / "memory.stat").splitlines())
+    names = ("active_file", "inactive_file")
+    return sum(int(stat.get(f"total_{name}", stat.get(name, 0))) for name in names)
+
+
+def _numbers(path: Path) -> list[int]:
+    """The file's numbers, or none if it is absent or says "unlimited" (`max`, -1)."""
+    words = _text(path).split()
+    return [int(word) for word in words] if all(word.isdigit() for word in words) else []
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text()
+    except OSError:
+        return ""

@@ -1,0 +1,74 @@
+"""The entry point. Commands import their workload when they run, so `--help` needs no Numba."""
+
+import os
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+
+from roofmark.cli import compress, devices, elementwise, embedding, peak, run, sparse
+from roofmark.cli.measuring import measuring
+from roofmark.core.errors import InputError, describe
+from roofmark.core.version import __version__
+from roofmark.report.text import printable
+
+# Typer vendors Click in newer releases, so reach the base of its usage errors through a public one.
+_UsageError: type[Exception] = typer.BadParameter.__mro__[1]
+_TOP_LEVEL_FLAGS = ("-h", "--help", "--version")
+
+app = typer.Typer(
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+app.command()(measuring(run.run))
+app.command()(devices.devices)
+for command in (
+    peak.peak,
+    elementwise.elementwise,
+    embedding.embedding,
+    sparse.sparse,
+    compress.compress,
+):
+    app.command()(measuring(command))
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"roofmark {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _roofmark(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    """Measure how fast this machine is, and how close real kernels get.
+
+    With no command, it does `run`. Exit status: 0 success, 1 a case failed, 2 bad usage or input.
+    """
+
+
+def main(arguments: list[str] | None = None) -> NoReturn:
+    arguments = sys.argv[1:] if arguments is None else arguments
+    if not arguments or (arguments[0].startswith("-") and arguments[0] not in _TOP_LEVEL_FLAGS):
+        arguments = ["run", *arguments]
+    try:
+        status = app(arguments, prog_name="roofmark", standalone_mode=False)
+        sys.stdout.flush()
+    except InputError as error:
+        _fail(describe(error))
+    except _UsageError as error:
+        _fail(f"{error.format_message()} See --help.")  # type: ignore[attr-defined]
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 1
+    sys.exit(status or 0)
+
+
+def _fail(message: str) -> NoReturn:
+    print(f"roofmark: error: {printable(message)}", file=sys.stderr)
+    sys.exit(2)

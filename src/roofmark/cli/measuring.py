@@ -1,0 +1,109 @@
+"""What every measuring command shares: its common options, the run itself, and the exit status."""
+
+import functools
+import inspect
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from roofmark.cli.options import Values, integer, option, single, sweep
+from roofmark.core import runfile
+from roofmark.core.case import OURS, Planner
+from roofmark.core.errors import InputError
+from roofmark.core.units import parse_seconds
+
+if TYPE_CHECKING:
+    from roofmark.runner.session import Session
+
+INTERRUPTED = 130
+JsonOption = Annotated[
+    str | None, option("PATH", "Write the run file. With -, print only it on stdout.", "--json")
+]
+
+
+def measuring(command: Callable[..., Planner]) -> Callable[..., None]:
+    """Turn a function from a workload's own options to its planner into a whole command."""
+    own = inspect.signature(command).parameters
+    common = list(inspect.signature(_measure).parameters.values())[1:]
+
+    @functools.wraps(command)
+    def whole(**arguments: Any) -> None:
+        _measure(command(**{name: arguments.pop(name) for name in own}), **arguments)
+
+    whole.__signature__ = inspect.Signature([*own.values(), *common])  # type: ignore[attr-defined]
+    whole.__annotations__ = {each.name: each.annotation for each in (*own.values(), *common)}
+    return whole
+
+
+def _measure(
+    planner: Planner,
+    device: Annotated[Values, option("ID", "An id from `roofmark devices`, or all.")] = None,
+    threads: Annotated[Values, option("N", "CPU threads. Default: all that it may use.")] = None,
+    seed: Annotated[Values, option("N", "Seed of the generated inputs. Default: 0.")] = None,
+    peers: Annotated[bool, typer.Option("--peers", help="Time other libraries too.")] = False,
+    budget: Annotated[
+        str | None,
+        option("TIME", "Sampling time for each row. Default: 0.6s, or 0.25s for a roof."),
+    ] = None,
+    timeout: Annotated[
+        str | None, option("TIME", "Deadline for a case, compilation apart. Default: 300s.")
+    ] = None,
+    json: JsonOption = None,
+) -> None:
+    from roofmark.backends.cpu.pool import MAX_THREADS
+    from roofmark.cli.progress import Progress
+    from roofmark.runner.plan import Selection, plan
+    from roofmark.runner.session import Session, Settings
+
+    selection = Selection(
+        devices=sweep("--device", device, str.lower),
+        threads=sweep("--threads", threads, integer(1, MAX_THREADS)),
+        seeds=sweep("--seed", seed, integer(0, 2**63 - 1)),
+    )
+    settings = Settings(
+        peers=peers,
+        budget_s=None if budget is None else single("--budget", budget, parse_seconds),
+        timeout_s=None if timeout is None else single("--timeout", timeout, parse_seconds),
+        path=None if json is None or json == "-" else Path(json),
+    )
+    cases = plan(planner, selection)
+    session = Session(cases, settings)
+    interrupted = False
+    try:
+        with Progress(sum(map(len, cases.values()))) as progress:
+            session.measure(progress)
+    except KeyboardInterrupt:
+        interrupted = True
+    finally:
+        _show(session, as_json=json == "-")
+    if interrupted:
+        print("roofmark: interrupted; the rows that had finished are kept", file=sys.stderr)
+        raise typer.Exit(INTERRUPTED)
+    raise typer.Exit(_status(session))
+
+
+def _show(session: "Session", as_json: bool) -> None:
+    from roofmark.report import terminal
+
+    if as_json and not session.only_bad_input():
+        sys.stdout.write(runfile.dumps(session.run))
+    elif not session.only_bad_input() and _anything_ran(session):
+        terminal.print_run(session.run)
+    terminal.print_warnings(session.run)
+
+
+def _anything_ran(session: "Session") -> bool:
+    return any(result.status != "skipped" for result in session.run.results)
+
+
+def _status(session: "Session") -> int:
+    results = session.run.results
+    if session.input_errors:
+        raise InputError("; ".join(dict.fromkeys(session.input_errors)))
+    if not _anything_ran(session):
+        reason = next(result.reason for result in results if result.implementation == OURS)
+        raise InputError(f"nothing could run: {reason}")
+    return int(any(result.status == "failed" for result in results))

@@ -1,0 +1,20 @@
+import functools
+from typing import Annotated
+
+from roofmark.cli.options import Values, choice, option, sweep
+from roofmark.core.case import Planner
+
+_TESTS_HELP = (
+    "global_bw, hp_compute, sp_compute, dp_compute, int_compute, transfer_bw, kernel_lat, caches "
+    "or gather. Default: all."
+)
+
+
+def peak(test: Annotated[Values, option("TEST", _TESTS_HELP, "-t", "--test")] = None) -> Planner:
+    """Measure the roofs: compute, bandwidth, latency and gather.
+
+    On a CPU, each runs on one thread and on all, unless --threads says otherwise.
+    """
+    from roofmark.workloads.peak.benchmark import TESTS, plan
+
+    return functools.partial(plan, tests=sweep("--test", test, choice(TESTS)) or TESTS)

@@ -1,0 +1,55 @@
+"""Progress on stderr. It is drawn between cases and never from a timer, which would disturb them."""
+
+from types import TracebackType
+from typing import Self
+
+from rich.console import Console
+from rich.live import Live
+from rich.text import Text
+
+from roofmark.core.case import Case
+from roofmark.core.results import Result
+from roofmark.report.text import printable
+
+
+class Progress:
+    """One line that rewrites itself on a terminal, and a line for each case elsewhere."""
+
+    def __init__(self, total: int) -> None:
+        self._console = Console(stderr=True)
+        self._live = Live(
+            console=self._console, auto_refresh=False, transient=True, redirect_stdout=False,
+            redirect_stderr=False,
+        )  # fmt: skip
+        self._total = total
+        self._number = 0
+        self._line = ""
+
+    def __enter__(self) -> Self:
+        if self._console.is_interactive:
+            self._live.start()
+        return self
+
+    def __exit__(
+        self, kind: object, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        self._live.stop()
+
+    def started(self, case: Case) -> None:
+        self._number += 1
+        params = " ".join(f"{name}={value}" for name, value in case.params.items())
+        self._line = printable(
+            f"[{self._number}/{self._total}] {case.workload} {case.name} {params}"
+        )
+        self._draw(self._line)
+
+    def compiling(self, active: bool) -> None:
+        self._draw(self._line.replace("] ", "] compiling ", 1) if active else self._line)
+
+    def finished(self, results: list[Result]) -> None:
+        if not self._console.is_interactive and any(row.status != "skipped" for row in results):
+            self._console.print(Text(self._line), soft_wrap=True)
+
+    def _draw(self, line: str) -> None:
+        if self._console.is_interactive:
+            self._live.update(Text(line, no_wrap=True, overflow="ellipsis"), refresh=True)

@@ -1,0 +1,1 @@
+"""Records, the sampling loop, statistics and scoring. Only `verify` imports NumPy."""

@@ -1,0 +1,124 @@
+"""The contract between a workload and the harness.
+
+A `Case` travels to the worker, where it becomes a `Problem`: the inputs, the work in them, the
+implementations that compete and the `Bound`s that limit them. Each implementation and each probe
+is a `Trial`.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, Protocol
+
+from roofmark.core.device import Device, DeviceInfo
+
+Params = Mapping[str, str | int | float | bool | None | list[str]]
+Metrics = Mapping[str, str | int | float | bool | None]
+RoofKind = Literal["limit", "reference"]
+
+OURS = "roofmark"
+
+
+@dataclass(frozen=True)
+class Work:
+    """What one call does. The harness derives every rate from this.
+
+    `rated_bytes` is set where a field quotes GB/s on other bytes than read plus written.
+    """
+
+    bytes_read: int = 0
+    bytes_written: int = 0
+    flops: int = 0
+    items: int = 0
+    rated_bytes: int | None = None
+
+    def gb_per_s(self, seconds: float) -> float | None:
+        moved = self.bytes_read + self.bytes_written
+        return (moved if self.rated_bytes is None else self.rated_bytes) / seconds / 1e9 or None
+
+    def gflop_per_s(self, seconds: float) -> float | None:
+        return self.flops / seconds / 1e9 or None
+
+    def items_per_s(self, seconds: float) -> float | None:
+        return self.items / seconds or None
+
+
+@dataclass(frozen=True)
+class Trial:
+    """An implementation that is ready to be timed.
+
+    `call(turn)` does the work once. The turn grows with every call, whoever makes it, and
+    selects the input batch. `poison()` spoils the output, `fetch()` returns it, and
+    `check(output, turn)` raises `WrongResultError` or returns any metrics of that output.
+    """
+
+    call: Callable[[int], object]
+    poison: Callable[[], object]
+    fetch: Callable[[], Any]
+    check: Callable[[Any, int], Metrics | None]
+    work: Work
+    metrics: Metrics = field(default_factory=dict)
+
+    def verify(self, device: Device, turn: int) -> Metrics:
+        self.poison()
+        device.time(self.call, range(turn, turn + 1))
+        return self.check(self.fetch(), turn) or {}
+
+
+@dataclass(frozen=True)
+class Bound:
+    """One thing that could limit a case, and the probe that measures it.
+
+    `floor_s(work, probe_work, probe_s)` is the least time for `work`, given the probe's time.
+    """
+
+    name: str
+    prepare: Callable[[], Trial]
+    floor_s: Callable[[Work, Work, float], float]
+    kind: RoofKind = "limit"
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A case with its inputs made. An implementation raises `CannotRunError` to be skipped."""
+
+    ours: Callable[[], Trial]
+    peers: Mapping[str, Callable[[], Trial]] = field(default_factory=dict)
+    bounds: Sequence[Bound] = ()
+    metrics: Metrics = field(default_factory=dict)
+    warnings: Sequence[str] = ()
+
+
+class Case(Protocol):
+    """A small picklable record of what to measure."""
+
+    @property
+    def workload(self) -> str: ...
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def params(self) -> Params: ...
+
+    def prepare(self, device: Device, /) -> Problem:
+        """Make the inputs, after checking that they fit. Runs in the worker."""
+
+
+@dataclass(frozen=True)
+class Target:
+    """What a workload plans its cases for."""
+
+    info: DeviceInfo
+    threads: int
+    seed: int = 0
+    room_bytes: int = 1 << 62  # What a default case may use.
+    threads_chosen: bool = False  # The user gave the thread count.
+
+    def shrink(self, size: int, needed_bytes: Callable[[int], int]) -> int:
+        """Halve a default size until it fits."""
+        while size > 1 and needed_bytes(size) > self.room_bytes:
+            size //= 2
+        return size
+
+
+Planner = Callable[[Target], Iterable[Case]]

@@ -1,0 +1,73 @@
+"""What a device is, and the little that the harness needs from one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from roofmark.core.errors import DoesNotFitError
+from roofmark.core.units import format_bytes
+
+# A case runs from memory when its footprint is this many times the last-level cache.
+MEMORY_FACTOR = 4
+
+
+@dataclass(frozen=True)
+class Cache:
+    """One level of data cache: `count` separate caches of `size_bytes` each."""
+
+    name: str
+    size_bytes: int
+    count: int = 1
+
+    def capacity_bytes(self, threads: int) -> int:
+        """The most that this many threads can hold between them."""
+        return self.size_bytes * min(self.count, threads)
+
+
+@dataclass(frozen=True)
+class DeviceInfo:
+    """A device as the run file describes it. `caches` runs from the innermost level outward."""
+
+    id: str
+    name: str
+    kind: str = "cpu"
+    threads: int = 1
+    memory_bytes: int = 0
+    caches: tuple[Cache, ...] = ()
+    isa: str = ""
+    vector_bits: int = 0
+    warnings: tuple[str, ...] = ()
+
+    def memory_footprint_bytes(self, threads: int) -> int:
+        """The least footprint that runs from memory."""
+        return MEMORY_FACTOR * max(cache.capacity_bytes(threads) for cache in self.caches)
+
+    def level(self, footprint_bytes: int, threads: int) -> str:
+        """Where a working set of this size lives: `L1`, ..., `L3+memory` or `memory`."""
+        for cache in self.caches:
+            if footprint_bytes <= cache.capacity_bytes(threads):
+                return cache.name
+        if footprint_bytes < self.memory_footprint_bytes(threads):
+            return f"{self.caches[-1].name}+memory"
+        return "memory"
+
+
+class Device(Protocol):
+    """An open device. Each back end adds its own memory and launch calls."""
+
+    @property
+    def info(self) -> DeviceInfo: ...
+
+    def available_bytes(self) -> int:
+        """How much more can be allocated now."""
+
+    def time(self, call: Callable[[int], object], turns: range) -> float:
+        """Seconds by the device's own clock to make one call a turn and finish them all."""
+
+
+def require_memory(needed_bytes: int, available_bytes: int, what: str) -> None:
+    if needed_bytes > available_bytes:
+        raise DoesNotFitError(
+            f"{what} needs {format_bytes(needed_bytes)} of memory and "
+            f"{format_bytes(available_bytes)} is available; choose a smaller size"
+        )

@@ -1,0 +1,67 @@
+"""Results and runs, field for field as the run file holds them."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from roofmark.core.case import Case, RoofKind
+from roofmark.core.device import DeviceInfo
+
+Status = Literal["ok", "skipped", "failed"]
+
+
+@dataclass(frozen=True)
+class Roof:
+    """The bound that binds a result. The rates and samples are those of its probe."""
+
+    name: str
+    kind: RoofKind
+    floor_s: float
+    fraction: float
+    gb_per_s: float | None = None
+    gflop_per_s: float | None = None
+    items_per_s: float | None = None
+    samples_s: list[float] = field(default_factory=list, repr=False)
+    floors_s: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Result:
+    """One implementation of one case on one device. Only an `ok` result has times and rates."""
+
+    workload: str
+    case: str
+    params: dict[str, Any]
+    device: str
+    implementation: str
+    status: Status
+    reason: str | None = None
+    verified: bool | None = False
+    samples_s: list[float] = field(default_factory=list, repr=False)
+    median_s: float | None = None
+    spread: float | None = None
+    bytes_read: int = 0
+    bytes_written: int = 0
+    flops: int = 0
+    items: int = 0
+    gb_per_s: float | None = None
+    gflop_per_s: float | None = None
+    items_per_s: float | None = None
+    roof: Roof | None = None
+    metrics: dict[str, Any] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Run:
+    environment: dict[str, Any]
+    devices: list[DeviceInfo]
+    results: list[Result] = field(default_factory=list)
+
+
+def blank_result(
+    case: Case, device: str, implementation: str, status: Status, reason: str | None = None
+) -> Result:
+    """A row that names its case and has no figures."""
+    return Result(
+        case.workload, case.name, dict(case.params), device, implementation, status, reason
+    )

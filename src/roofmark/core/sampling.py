@@ -1,0 +1,136 @@
+"""The sampling loop: warm up, batch, alternate and stop. docs/method.md gives the reasons."""
+
+import math
+import statistics
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import TypeVar
+
+from roofmark.core.case import Trial
+from roofmark.core.device import Device
+from roofmark.core.stats import median_error
+
+Key = TypeVar("Key")
+
+SAMPLE_S = 1e-3  # Calls are batched until a sample lasts this long.
+VISIT_S = 4e-3  # A contender is sampled for this long before the next takes over.
+LONG_CALL_S = 0.03  # A call this long hides what the previous contender left in the caches.
+SETTLE_S = 2e-3  # Long enough for any contender's idle threads to stop spinning.
+WARM_UP_WINDOW_S = 0.01
+STEADY_GAIN = 0.02  # Warm-up ends when a window is no more than this much faster than the last.
+STABLE_ERROR = 0.01
+MIN_ROUNDS = 5
+MAX_BATCH = 1 << 20
+
+
+class Sampler:
+    """Times trials on one device. It owns the turn counter, so no two calls share a turn."""
+
+    def __init__(
+        self,
+        device: Device,
+        now: Callable[[], float] = time.perf_counter,
+        sleep: Callable[[float], None] = time.sleep,
+    ) -> None:
+        self._device = device
+        self._now = now
+        self._sleep = sleep
+        self._turn = 0
+
+    def next_turn(self) -> int:
+        self._turn += 1
+        return self._turn - 1
+
+    def sample(
+        self,
+        trials: Mapping[Key, Trial],
+        budget_s: float,
+        on_switch: Callable[[Key], None] = lambda key: None,
+    ) -> dict[Key, list[float]]:
+        """Seconds per call of each trial, sampled in alternation. Each gets `budget_s`."""
+        call_s = {}
+        for key, trial in trials.items():
+            on_switch(key)
+            call_s[key] = self._warm_up(trial, budget_s / 2)
+        samples: dict[Key, list[float]] = {key: [] for key in trials}
+        spent_s = dict.fromkeys(trials, 0.0)
+        order = list(trials)
+        rounds = 0
+        while order:
+            for key in order:
+                on_switch(key)
+                started = self._now()
+                samples[key] += self._visit(trials[key], call_s[key], len(trials) > 1)
+                spent_s[key] += self._now() - started
+            rounds += 1
+            if rounds >= MIN_ROUNDS:
+                order = _unfinished(order, samples, spent_s, budget_s)
+            # Rotate, so that no contender always opens the round.
+            order = order[1:] + order[:1] if len(order) > 2 else order
+        return samples
+
+    def fastest(self, candidates: Sequence[Trial], rounds: int = 3) -> Trial:
+        """The best of several variants that do the same work, by a short alternating search."""
+        if len(candidates) == 1:
+            return candidates[0]
+        self._time(candidates[0], 1)
+        call_s = self._warm_up(candidates[0], 4 * WARM_UP_WINDOW_S)
+        calls = _batch(call_s)
+        for trial in candidates[1:]:
+            self._time(trial, 1)  # This may compile.
+        times: list[list[float]] = [[] for _ in candidates]
+        for _ in range(rounds):
+            for trial, taken in zip(candidates, times, strict=True):
+                if call_s < SAMPLE_S * 4:
+                    self._time(trial, calls)
+                taken.append(self._time(trial, calls))
+        medians = [statistics.median(taken) for taken in times]
+        return candidates[medians.index(min(medians))]
+
+    def _time(self, trial: Trial, calls: int) -> float:
+        turns = range(self._turn, self._turn + calls)
+        self._turn += calls
+        return self._device.time(trial.call, turns) / calls
+
+    def _warm_up(self, trial: Trial, limit_s: float) -> float:
+        """Run until the time per call stops falling, and return that time."""
+        started = self._now()
+        calls, previous_s = 1, math.inf
+        while True:
+            window_started = self._now()
+            best_s = math.inf
+            while best_s == math.inf or self._now() - window_started < WARM_UP_WINDOW_S:
+                best_s = min(best_s, self._time(trial, calls))
+                calls = min(_batch(best_s), calls * 8)
+            if best_s > previous_s * (1 - STEADY_GAIN) or self._now() - started > limit_s:
+                return min(best_s, previous_s)
+            previous_s = best_s
+
+    def _visit(self, trial: Trial, call_s: float, switched: bool) -> list[float]:
+        calls = _batch(call_s)
+        if switched and call_s < LONG_CALL_S:
+            self._time(trial, calls)  # Take the caches back, while the last contender goes idle.
+        elif switched:
+            self._sleep(SETTLE_S)
+        return [self._time(trial, calls) for _ in range(math.ceil(VISIT_S / (call_s * calls)))]
+
+
+def _batch(call_s: float) -> int:
+    """Calls per sample, with a margin for calls that run faster than any seen so far."""
+    return min(MAX_BATCH, math.ceil(1.1 * SAMPLE_S / max(call_s, 1e-12)))
+
+
+def _unfinished(
+    keys: list[Key], samples: dict[Key, list[float]], spent_s: dict[Key, float], budget_s: float
+) -> list[Key]:
+    """Who goes into another round.
+
+    Contenders stop together, so that all see the same drift, except one so slow that it alone
+    has used everyone's budget.
+    """
+    total_budget_s = budget_s * len(samples)
+    keys = [key for key in keys if spent_s[key] < total_budget_s]
+    used = sum(spent_s[key] for key in keys) / (budget_s * max(1, len(keys)))
+    # Neighbouring samples share their noise, so a narrow interval counts only after a while.
+    stable = used > 0.5 and all(median_error(samples[key]) < STABLE_ERROR for key in keys)
+    return [] if stable or used >= 1 else keys

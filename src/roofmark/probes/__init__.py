@@ -1,0 +1,1 @@
+"""The kernels that measure a device's roofs, for `peak` and for all scoring."""

@@ -1,0 +1,78 @@
+"""The multiply-add rate: independent chains in registers, on operands known only at run time."""
+
+import functools
+from typing import Any
+
+import numpy as np
+from numba import types
+
+from roofmark.backends.cpu import isa, jit, memory, pool, simd
+from roofmark.core.case import Trial, Work
+from roofmark.core.device import Device
+from roofmark.core.errors import CannotRunError
+from roofmark.core.verify import expect
+
+ELEMENTS = {"fp16": "f16", "fp32": "f32", "fp64": "f64", "int32": "i32"}
+# A chain starts within 1000 of zero and moves by one a step, so even float16 holds it exactly.
+STEPS = 1024
+ROUNDS = 512
+
+
+def supported(dtype: str) -> bool:
+    return dtype != "fp16" or isa.host().half_arithmetic
+
+
+def native_width(dtype: str) -> int:
+    return simd.lanes(ELEMENTS[dtype])
+
+
+def chains(dtype: str, width: int) -> simd.Vector:
+    """Three quarters of the registers: more than any core's latency times its units."""
+    lanes = min(width, native_width(dtype))
+    return simd.Vector(ELEMENTS[dtype], lanes * (isa.host().registers * 3 // 4), lanes)
+
+
+@functools.cache
+def kernel(values: simd.Vector) -> pool.ParallelKernel:
+    counts = values.of("i32")
+    # Accumulating suits every fused unit, NEON's destructive one too. Unfused, its product would
+    # be hoisted out of the loop, so there the chain runs through the multiply.
+    accumulate = values.is_float and isa.host().fused_multiply_add
+
+    @pool.parallel(jit.reads(np.int32), jit.writes(np.int32), types.int32, types.int32, types.int64)
+    def multiply_add(
+        part: int, parts: int, starts: Any, totals: Any, factor: Any, addend: Any, rounds: int
+    ) -> None:
+        mine = part * (len(totals) // parts)
+        m, c = simd.splat(values, factor), simd.splat(values, addend)
+        simd.store(totals, mine, simd.splat(counts, 0))
+        for _ in range(rounds):
+            x = simd.convert(values, simd.load(counts, starts, mine))
+            for _ in range(STEPS):
+                x = simd.fma(m, c, x) if accumulate else simd.fma(x, m, c)
+            simd.store(totals, mine, simd.load(counts, totals, mine) + simd.convert(counts, x))
+
+    return multiply_add
+
+
+def prepare(
+    device: Device, dtype: str, width: int, threads: int, seed: int, rounds: int = ROUNDS
+) -> Trial:
+    if not supported(dtype):
+        raise CannotRunError("this CPU has no fp16 arithmetic")
+    values = chains(dtype, width)
+    stride = -(-values.length // 32) * 32  # No two threads share a pair of cache lines.
+    starts = np.random.default_rng(seed).integers(-1000, 1000, threads * stride, np.int32)
+    totals = memory.empty(threads * stride, np.int32)
+    multiply_add = kernel(values)
+
+    def used(array: Any) -> Any:
+        return array.reshape(threads, stride)[:, : values.length]
+
+    return Trial(
+        call=lambda turn: multiply_add(threads, starts, totals, 1, 1, rounds),
+        poison=lambda: memory.poison(totals),
+        fetch=lambda: used(totals),
+        check=lambda output, turn: expect(output, (used(starts) + STEPS) * rounds),
+        work=Work(flops=2 * values.length * STEPS * rounds * threads),
+    )

@@ -1,0 +1,48 @@
+"""Dependent-load latency: one thread follows a random cycle through every line of a footprint."""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+
+from roofmark.backends.cpu import jit, memory
+from roofmark.backends.cpu.isa import CACHE_LINE_BYTES
+from roofmark.core.case import Trial, Work
+from roofmark.core.device import Device, require_memory
+from roofmark.core.verify import expect
+
+_WORDS_PER_LINE = CACHE_LINE_BYTES // 8
+
+
+@jit.kernel(jit.reads(np.uint64), jit.writes(np.uint64), types.int64)
+def _chase(links: Any, places: Any, loads: int) -> None:
+    """Go on from `places[0]`, so that no call finds the last one's lines in a cache."""
+    place = places[0]
+    for _ in range(loads):
+        place = links[place]
+    places[0] = places[1] = place
+
+
+def prepare(device: Device, footprint_bytes: int, seed: int) -> Trial:
+    lines = max(2, footprint_bytes // CACHE_LINE_BYTES)
+    require_memory(lines * (CACHE_LINE_BYTES + 16), device.available_bytes(), "the latency probe")
+    # Odd, so that a walk around a power-of-two cycle never ends where it began.
+    loads = (1 << 18 if footprint_bytes <= device.info.caches[0].size_bytes * 8 else 1 << 15) + 1
+    cycle = np.random.default_rng(seed).permutation(lines).astype(np.uint64) * _WORDS_PER_LINE
+    links = memory.huge(lines * _WORDS_PER_LINE, np.uint64)
+    links[cycle] = np.roll(cycle, -1)
+    places = np.repeat(cycle[:1], 2)
+    walked = 0
+
+    def call(turn: int) -> None:
+        nonlocal walked
+        _chase(links, places, loads)
+        walked += loads
+
+    return Trial(
+        call=call,
+        poison=lambda: memory.poison(places[1:]),
+        fetch=lambda: places[1:],
+        check=lambda end, turn: expect(end, cycle[[walked % lines]], what="the walk's end"),
+        work=Work(items=loads),
+    )

@@ -1,0 +1,29 @@
+"""Dispatch latency: from Python to every thread of the pool and back."""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+
+from roofmark.backends.cpu import jit, memory, pool
+from roofmark.core.case import Trial, Work
+from roofmark.core.device import Device
+from roofmark.core.verify import expect
+
+_STRIDE = 16  # No two threads' marks share a pair of cache lines.
+
+
+@pool.parallel(jit.writes(np.int64), types.int64)
+def _mark(part: int, parts: int, marks: Any, turn: int) -> None:
+    marks[part * _STRIDE] = turn + part
+
+
+def prepare(device: Device, threads: int) -> Trial:
+    marks = memory.empty(threads * _STRIDE, np.int64)
+    return Trial(
+        call=lambda turn: _mark(threads, marks, turn),
+        poison=lambda: memory.poison(marks),
+        fetch=lambda: marks[::_STRIDE],
+        check=lambda output, turn: expect(output, turn + np.arange(threads)),
+        work=Work(items=1),
+    )

@@ -1,0 +1,159 @@
+"""The terminal report: a device, its roofs, then a row for each case. It fits 100 columns."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from rich.console import Console, Group, RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from roofmark.core.case import OURS
+from roofmark.core.device import DeviceInfo
+from roofmark.core.results import Result, Roof, Run
+from roofmark.core.units import format_figure, format_seconds
+from roofmark.report import labels, roofs
+from roofmark.report.text import printable
+
+WIDTH = 100
+_BAR_CELLS = 10
+_HEADINGS = ("time", "spread", "rate", "from", "share of roof", "limit")
+_REFERENCE_NOTE = (
+    "ref: bound by its algorithm, so streaming the same bytes is a yardstick, not headroom."
+)
+
+
+def print_run(run: Run, console: Console | None = None) -> None:
+    console = console or _console()
+    blocks = [block for device in run.devices for block in _device_blocks(run, device, console)]
+    if any(result.roof and result.roof.kind == "reference" for result in run.results):
+        blocks.append(Text(_REFERENCE_NOTE, "dim"))
+    for number, block in enumerate(blocks):
+        _print(console, Group("", block) if number else block)
+
+
+def print_warnings(run: Run, console: Console | None = None) -> None:
+    """Each warning once, with the cases that raised it."""
+    cases: dict[str, list[str]] = {}
+    for result in run.results:
+        for warning in result.warnings:
+            cases.setdefault(warning, []).append(result.case)
+    for warning, names in cases.items():
+        distinct = list(dict.fromkeys(names))
+        where = ", ".join(distinct[:4]) + (f" and {len(distinct) - 4} more" * (len(distinct) > 4))
+        line = Text.assemble(("warning: ", "yellow"), printable(f"{warning} ({where})"))
+        (console or _console(stderr=True)).print(line, soft_wrap=True)
+
+
+def print_devices(devices: Sequence[DeviceInfo], missing: Mapping[str, str]) -> None:
+    table = Table(box=None, pad_edge=False, show_header=False)
+    for device in devices:
+        details = Text.assemble(_text(device.name, "bold"), "\n", labels.device_details(device))
+        table.add_row(_text(device.id, "bold"), details)
+    for backend, reason in missing.items():
+        table.add_row(backend, _text(f"not available: {reason}", "dim"))
+    _print(_console(), table)
+
+
+def _device_blocks(run: Run, device: DeviceInfo, console: Console) -> Iterator[RenderableType]:
+    results = [result for result in run.results if result.device == device.id]
+    if results:
+        yield Group(
+            _text(f"{device.id}: {device.name}", "bold"), _text(labels.device_details(device))
+        )
+    yield from roofs.renderables([result for result in results if result.workload == "peak"])
+    for workload in dict.fromkeys(r.workload for r in results if r.workload != "peak"):
+        yield _workload_block(
+            [result for result in results if result.workload == workload], console
+        )
+
+
+def _workload_block(results: list[Result], console: Console) -> RenderableType:
+    shared = labels.shared_params(results)
+    heading = _text(results[0].workload, "bold")
+    if described := labels.params(_informative(shared, results[0])):
+        heading.append(_text(f": {described}", "not bold"))
+    if (
+        any(r.metrics.get("synthetic") for r in results)
+        and "synthetic" not in f"{results[0].params}"
+    ):
+        heading.append(", synthetic", "not bold")
+    measured = [result for result in results if result.status == "ok"]
+    ratios = any("ratio" in result.metrics for result in measured)
+    table = Table(box=None, pad_edge=False, header_style="dim")
+    table.add_column("", overflow="fold", min_width=15)
+    for name in ("ratio",) * ratios + _HEADINGS:
+        right = name in ("ratio", "time", "spread", "rate")
+        table.add_column(name, justify="right" if right else "left", no_wrap=True)
+    roomy = console.width >= WIDTH
+    for result in measured:
+        ratio = [format_figure(result.metrics.get("ratio", 0))] * ratios
+        cells = _figures(result, roomy, console.options.ascii_only)
+        table.add_row(_text(_label(result, shared, results)), *ratio, *cells)
+    notes = [
+        _text(
+            f"{_label(result, shared, [result])}: {result.status}: {result.reason}",
+            "red" if result.status == "failed" else "dim",
+        )
+        for result in results
+        if result.status != "ok"
+    ]
+    return Group(heading, Padding.indent(Group(*[table] * bool(measured), *notes), 2))
+
+
+def _label(result: Result, shared: dict[str, Any], results: list[Result]) -> str:
+    """A peer sits under our row of the same case, where there is one."""
+    if result.implementation != OURS and any(
+        (r.implementation, r.status, r.case, r.params) == (OURS, "ok", result.case, result.params)
+        for r in results
+    ):
+        return f"  {result.implementation}"
+    own = {name: value for name, value in result.params.items() if name not in shared}
+    peer = "" if result.implementation == OURS else f"({result.implementation})"
+    return " ".join(filter(None, [result.case, labels.params(_informative(own, result)), peer]))
+
+
+def _informative(params: dict[str, Any], result: Result) -> dict[str, Any]:
+    """Without what the case's name says already."""
+    return {name: value for name, value in params.items() if value not in result.case.split("/")}
+
+
+def _figures(result: Result, roomy: bool, ascii_only: bool) -> list[Text]:
+    roof = result.roof
+    return [
+        Text(format_seconds(result.median_s or 0)),
+        Text(f"{result.spread or 0:.1%}"),
+        Text(labels.rate(result)),
+        _text(result.metrics.get("level", "")),
+        _share(roof, roomy, ascii_only) if roof else Text(),
+        _text(labels.limit(roof)) if roof else Text(),
+    ]
+
+
+def _share(roof: Roof, roomy: bool, ascii_only: bool) -> Text:
+    percent = f"{roof.fraction:.0%}" if roof.fraction >= 0.095 else f"{roof.fraction:.1%}"
+    if roof.kind == "reference":
+        return Text(f"{percent:>4} ref", "dim")
+    full, empty = "#." if ascii_only else "\N{FULL BLOCK}\N{LIGHT SHADE}"
+    cells = min(_BAR_CELLS, round(roof.fraction * _BAR_CELLS))
+    bar = (full * cells).ljust(_BAR_CELLS, empty) * roomy
+    return Text.assemble(f"{percent:>4} ", (bar, "green"))
+
+
+def _text(content: object, style: str = "") -> Text:
+    return Text(printable(str(content)), style)
+
+
+def _console(stderr: bool = False) -> Console:
+    console = Console(stderr=stderr, highlight=False)
+    if not console.is_terminal:
+        console.width = WIDTH
+    return console
+
+
+def _print(console: Console, block: RenderableType) -> None:
+    """Print without the padding that tables leave at the ends of lines."""
+    for segments in console.render_lines(block, pad=False):
+        line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+        line.rstrip()
+        console.print(line, soft_wrap=True)

@@ -1,0 +1,1 @@
+"""Runs cases in worker processes, beside the probes of their roofs."""

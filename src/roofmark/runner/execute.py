@@ -1,0 +1,126 @@
+"""Measuring one case: prepare, verify, sample beside its roof, verify again, and score."""
+
+import statistics
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+from roofmark.core.case import OURS, Case, Metrics, Problem, Trial
+from roofmark.core.device import Device
+from roofmark.core.errors import CannotRunError, InputError, WrongResultError, describe
+from roofmark.core.results import Result, Status, blank_result
+from roofmark.core.sampling import Sampler
+from roofmark.core.scoring import MeasuredBound, with_figures
+from roofmark.runner.load import LoadMonitor
+
+# A stage is an implementation's name, or one of these.
+SETUP = "(set-up)"
+PROBE = "(roof probe)"
+
+_SCREEN_BUDGET_S = 0.01
+_CONTENDING_SHARE = 0.4  # A bound whose floor is below this share of the largest cannot bind.
+
+
+@dataclass(frozen=True)
+class Job:
+    case: Case
+    budget_s: float  # Sampling time for each implementation and probe.
+    peers: bool = False
+    excluded: frozenset[str] = frozenset()  # Implementations that have already crashed.
+
+
+def execute(job: Job, device: Device, on_stage: Callable[[str], None]) -> list[Result]:
+    """One row for each implementation. Raises `InputError` for bad input."""
+    return _Measurement(job, device, on_stage).run()
+
+
+class _Measurement:
+    def __init__(self, job: Job, device: Device, on_stage: Callable[[str], None]) -> None:
+        self._job = job
+        self._device = device
+        self._on_stage = on_stage
+        self._sampler = Sampler(device)
+        self._rows: dict[str, Result] = {}
+
+    def run(self) -> list[Result]:
+        self._on_stage(SETUP)
+        try:
+            problem = self._job.case.prepare(self._device)
+            if trials := self._implementations(problem):
+                self._measure(problem, trials)
+        except CannotRunError as error:
+            skipped = self._row(OURS, "skipped", describe(error))
+            return [] if OURS in self._job.excluded else [skipped]
+        return list(self._rows.values())
+
+    def _implementations(self, problem: Problem) -> dict[str, Trial]:
+        """Those that build and give the right result. The others get their rows here."""
+        trials = {}
+        builders = {OURS: problem.ours, **(problem.peers if self._job.peers else {})}
+        for name, build in builders.items():
+            if name in self._job.excluded:
+                continue
+            self._on_stage(name)
+            try:
+                trial = build()
+                trial.verify(self._device, self._sampler.next_turn())
+            except Exception as error:
+                self._rows[name] = self._unmeasured(name, error)
+            else:
+                trials[name] = trial
+                self._rows[name] = self._row(name, "ok")
+        return trials
+
+    def _measure(self, problem: Problem, trials: dict[str, Trial]) -> None:
+        bounds, probes = self._screen_bounds(problem, next(iter(trials.values())))
+        monitor = LoadMonitor()
+        samples = self._sampler.sample(
+            {**trials, **probes},
+            self._job.budget_s,
+            lambda key: self._on_stage(key if key in trials else PROBE),
+        )
+        load = monitor.finish()
+        for name in probes:
+            bounds[name] = replace(bounds[name], samples_s=samples[name])
+        for name, trial in trials.items():
+            self._on_stage(name)
+            try:
+                checked: Metrics = trial.verify(self._device, self._sampler.next_turn())
+            except WrongResultError as error:
+                self._rows[name] = self._unmeasured(name, error)
+                continue
+            row = replace(
+                self._rows[name],
+                verified=True,
+                metrics={**problem.metrics, **trial.metrics, **checked, **load.metrics},
+                warnings=[*self._device.info.warnings, *problem.warnings, *load.warnings],
+            )
+            self._rows[name] = with_figures(row, trial.work, samples[name], list(bounds.values()))
+
+    def _screen_bounds(
+        self, problem: Problem, trial: Trial
+    ) -> tuple[dict[str, MeasuredBound], Mapping[str, Trial]]:
+        """Measure every bound briefly, and return the probes of those that may bind."""
+        self._on_stage(PROBE)
+        bounds, probes, floors_s = {}, {}, {}
+        for bound in problem.bounds:
+            probe = probes[bound.name] = bound.prepare()
+            probe.verify(self._device, self._sampler.next_turn())
+            samples_s = self._sampler.sample({PROBE: probe}, _SCREEN_BUDGET_S)[PROBE]
+            bounds[bound.name] = MeasuredBound(bound, probe.work, samples_s)
+            floors_s[bound.name] = bound.floor_s(
+                trial.work, probe.work, statistics.median(samples_s)
+            )
+        least_s = _CONTENDING_SHARE * max(floors_s.values(), default=0)
+        return bounds, {name: probes[name] for name in probes if floors_s[name] >= least_s}
+
+    def _unmeasured(self, name: str, error: Exception) -> Result:
+        if isinstance(error, CannotRunError):
+            return self._row(name, "skipped", describe(error))
+        if isinstance(error, InputError) and name == OURS:
+            raise error
+        if isinstance(error, ModuleNotFoundError) and name != OURS:
+            return self._row(name, "skipped", f"{error.name} is missing; install the `peers` extra")
+        return self._row(name, "failed", describe(error))
+
+    def _row(self, name: str, status: Status, reason: str | None = None) -> Result:
+        return blank_result(self._job.case, self._device.info.id, name, status, reason)

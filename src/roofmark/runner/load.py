@@ -1,0 +1,65 @@
+"""Noticing a busy machine: stolen time and other programs' load while a case is sampled."""
+
+import time
+from dataclasses import dataclass
+
+import psutil
+
+from roofmark.backends import host
+
+OTHER_LOAD = (
+    "Other programs were using these CPUs during sampling, so rates may be low. "
+    "Stop them, or keep them off these CPUs."
+)
+STOLEN = (
+    "The hypervisor took CPU time away during sampling, so rates may be low. "
+    "Run again, or use a dedicated machine."
+)
+_OTHER_SHARE, _STOLEN_SHARE = 0.15, 0.05
+_LEAST_S = 0.04  # The system counts in ticks of 10 ms; a few of them prove nothing.
+
+
+@dataclass(frozen=True)
+class Load:
+    metrics: dict[str, float]
+    warnings: list[str]
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Seconds so far, summed over the CPUs that this process may use."""
+
+    total_s: float
+    busy_s: float
+    stolen_s: float
+    own_s: float
+
+
+def usage() -> Usage:
+    times = psutil.cpu_times(percpu=True)
+    mine = [times[cpu] for cpu in host.usable_cpus() if cpu < len(times)] or times
+    return Usage(
+        total_s=time.perf_counter() * len(mine),
+        busy_s=sum(cpu.user + cpu.system + getattr(cpu, "nice", 0) for cpu in mine),
+        stolen_s=sum(getattr(cpu, "steal", 0) for cpu in mine),
+        own_s=time.process_time(),
+    )
+
+
+def load_between(before: Usage, after: Usage) -> Load:
+    total_s = after.total_s - before.total_s
+    other_s = max(0.0, (after.busy_s - before.busy_s) - (after.own_s - before.own_s))
+    stolen_s = after.stolen_s - before.stolen_s
+    limits = ((other_s, _OTHER_SHARE, OTHER_LOAD), (stolen_s, _STOLEN_SHARE, STOLEN))
+    return Load(
+        {"other_load": round(other_s / total_s, 3), "steal": round(stolen_s / total_s, 3)},
+        [text for seconds, share, text in limits if seconds > max(_LEAST_S, share * total_s)],
+    )
+
+
+class LoadMonitor:
+    def __init__(self) -> None:
+        self._before = usage()
+
+    def finish(self) -> Load:
+        return load_between(self._before, usage())

@@ -1,0 +1,86 @@
+"""The worker process: it opens one device, then runs jobs until its parent lets go."""
+
+import gc
+import multiprocessing
+import os
+import signal
+import threading
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from typing import Any
+
+from roofmark.backends import discovery
+from roofmark.core import compilation
+from roofmark.core.device import DeviceInfo
+from roofmark.core.errors import InputError, describe
+from roofmark.core.results import Result
+from roofmark.runner.execute import execute
+
+STAGE_BYTES = 64
+
+# Read by peers' runtimes when they load. A user's own setting wins.
+_PEER_ENVIRONMENT = {
+    # Idle OpenMP threads spin about as long as ours do: between a peer's own calls, but not
+    # into another's turn.
+    "GOMP_SPINCOUNT": "10000",
+    "KMP_BLOCKTIME": "1",
+    "THP_MEM_ALLOC_ENABLE": "1",  # PyTorch then gets huge pages, as NumPy and we do.
+}
+
+
+@dataclass(frozen=True)
+class Clock:
+    """Start or stop the deadline's clock."""
+
+    running: bool
+
+
+@dataclass(frozen=True)
+class Finished:
+    results: list[Result]
+
+
+@dataclass(frozen=True)
+class Broke:
+    reason: str
+    bad_input: bool = False
+
+
+def serve(info: DeviceInfo, connection: Connection, stage: Any) -> None:
+    """`stage` is shared memory: it outlives a crash, and writing it wakes no one."""
+    _attach_to_parent()
+    for name, value in _PEER_ENVIRONMENT.items():
+        os.environ.setdefault(name, value)
+    compilation.observer.set(lambda active: connection.send(Clock(running=not active)))
+
+    def on_stage(name: str) -> None:
+        stage.value = name.encode()
+
+    device = None
+    while True:
+        reply: Finished | Broke
+        try:
+            job = connection.recv()  # This imports the workload, which the deadline leaves out.
+        except EOFError:
+            return
+        try:
+            device = device or discovery.open_device(info)
+            connection.send(Clock(running=True))
+            reply = Finished(execute(job, device, on_stage))
+        except Exception as error:
+            reply = Broke(describe(error), bad_input=isinstance(error, InputError))
+        gc.collect()  # Give the case's memory back before the next asks what is free.
+        connection.send(reply)
+
+
+def _attach_to_parent() -> None:
+    """Leave Ctrl-C and stdout to the parent, and die with it, however it dies."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    os.dup2(2, 1)
+
+    def exit_with_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=exit_with_parent, daemon=True).start()

@@ -1,0 +1,1 @@
+"""One folder a workload. No workload imports another."""

@@ -1,0 +1,142 @@
+"""A batch: chunks of bytes inside one buffer."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Self, overload
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from roofmark.backends import host
+from roofmark.backends.cpu import memory
+from roofmark.core.errors import InputError
+
+ALIGNMENT = 16
+
+
+class Batch(Sequence[memoryview]):
+    """Chunk i is `buffer[offsets[i] : offsets[i] + sizes[i]]`. Acts as a sequence of buffers."""
+
+    def __init__(self, buffer: Any, offsets: ArrayLike, sizes: ArrayLike) -> None:
+        self._buffer = as_bytes(buffer)
+        self._offsets, self._sizes = counts(offsets, "offsets"), counts(sizes, "sizes")
+        if len(self._offsets) != len(self._sizes):
+            raise InputError(f"there are {len(self._offsets)} offsets and {len(self._sizes)} sizes")
+        if (outside := self._sizes > len(self._buffer) - self._offsets).any():
+            raise InputError(f"chunk {np.argmax(outside)} ends outside the buffer")
+
+    @classmethod
+    def split(cls, data: Any, chunk_size: int) -> Self:
+        """Cut a buffer into chunks. It is shared, not copied, if its chunks are already aligned."""
+        if not isinstance(chunk_size, int | np.integer) or chunk_size < 1:
+            raise InputError(f"chunk_size must be a positive whole number, not {chunk_size!r}")
+        source = as_bytes(data)
+        chunk_size = min(int(chunk_size), max(1, len(source)))
+        sizes = chunk_sizes(len(source), chunk_size)
+        if source.ctypes.data % ALIGNMENT == 0 and (chunk_size % ALIGNMENT == 0 or len(sizes) < 2):
+            return cls(source, np.arange(len(sizes)) * chunk_size, sizes)
+        batch = cls._allocate(sizes)
+        scatter(source, batch.buffer, chunk_size)
+        return batch
+
+    @classmethod
+    def _of(cls, chunks: Iterable[Any]) -> Self:
+        if isinstance(chunks, cls):
+            return chunks
+        if isinstance(chunks, bytes | bytearray | memoryview | str) or not isinstance(
+            chunks, Iterable
+        ):
+            raise InputError("chunks must be a Batch or a sequence of buffers; see Batch.split")
+        sources = [as_bytes(chunk) for chunk in chunks]
+        batch = cls._allocate(np.array([len(source) for source in sources], np.int64))
+        for offset, source in zip(batch.offsets.tolist(), sources, strict=True):
+            batch.buffer[offset : offset + len(source)] = source
+        return batch
+
+    @classmethod
+    def _allocate(cls, sizes: NDArray[np.int64], allocator: Any = memory.empty) -> Self:
+        """Room for chunks of these sizes, each aligned."""
+        host.require(int(sizes.sum(dtype=np.float64)) + ALIGNMENT * len(sizes), "this batch")
+        spans = padded(sizes)
+        return cls(allocator(int(spans.sum()), np.uint8), np.cumsum(spans) - spans, sizes)
+
+    @property
+    def buffer(self) -> NDArray[np.uint8]:
+        return self._buffer
+
+    @property
+    def offsets(self) -> NDArray[np.int64]:
+        return self._offsets
+
+    @property
+    def sizes(self) -> NDArray[np.int64]:
+        return self._sizes
+
+    @property
+    def nbytes(self) -> int:
+        """The chunks' own bytes, without the gaps between them."""
+        return int(self._sizes.sum())
+
+    def __len__(self) -> int:
+        return len(self._sizes)
+
+    @overload
+    def __getitem__(self, index: int) -> memoryview: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> "Batch": ...
+
+    def __getitem__(self, index: int | slice) -> "memoryview | Batch":
+        if isinstance(index, slice):
+            return Batch(self._buffer, self._offsets[index], self._sizes[index])
+        offset = self._offsets[index]
+        return self._buffer.data[offset : offset + self._sizes[index]]
+
+    def __iter__(self) -> Iterator[memoryview]:
+        view = self._buffer.data
+        for offset, size in zip(self._offsets.tolist(), self._sizes.tolist(), strict=True):
+            yield view[offset : offset + size]
+
+    def __repr__(self) -> str:
+        return f"<Batch: {len(self)} chunks, {self.nbytes} bytes>"
+
+
+def padded(size: Any) -> Any:
+    return -(-size // ALIGNMENT) * ALIGNMENT
+
+
+def chunk_sizes(size: int, chunk_size: int) -> NDArray[np.int64]:
+    return np.minimum(chunk_size, size - np.arange(0, size, chunk_size, dtype=np.int64))
+
+
+def scatter(source: NDArray[np.uint8], target: NDArray[np.uint8], chunk_size: int) -> None:
+    """Copy bytes to the start of `target`, as aligned chunks."""
+    whole, rest = divmod(len(source), chunk_size)
+    span = padded(chunk_size)
+    slots = target[: whole * span].reshape(whole, span)
+    slots[:, :chunk_size] = source[: whole * chunk_size].reshape(whole, chunk_size)
+    target[whole * span : whole * span + rest] = source[whole * chunk_size :]
+
+
+def as_bytes(data: Any) -> NDArray[np.uint8]:
+    """Any buffer's bytes, in C order."""
+    if isinstance(data, np.ndarray) and not data.dtype.hasobject:
+        return memory.as_bytes(np.ascontiguousarray(data))
+    try:
+        view = memoryview(data)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"expected bytes or another buffer, not {type(data).__name__}") from error
+    if view.format == "O":
+        raise InputError("expected bytes or another buffer, not an array of objects")
+    return np.frombuffer(view if view.c_contiguous else view.tobytes(), np.uint8)
+
+
+def counts(values: ArrayLike, name: str) -> NDArray[np.int64]:
+    """A read-only copy, because the kernels trust what has been checked once."""
+    array = np.asarray(values)
+    if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
+        raise InputError(f"{name} must be a sequence of whole numbers")
+    array = array.astype(np.int64)
+    if (array < 0).any():
+        raise InputError(f"{name} must not be negative, but chunk {np.argmax(array < 0)}'s is")
+    array.flags.writeable = False
+    return array

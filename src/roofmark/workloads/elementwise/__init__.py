@@ -1,0 +1,5 @@
+"""Elementwise operations on arrays."""
+
+from roofmark.workloads.elementwise.api import add
+
+__all__ = ["add"]
