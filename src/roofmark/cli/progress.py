@@ -1,4 +1,4 @@
-"""Progress on stderr. It is drawn between cases and never from a timer, which would disturb them."""
+"""Progress on stderr. It is drawn between cases: a timer would disturb them."""
 
 from types import TracebackType
 from typing import Self

@@ -11,7 +11,7 @@ from typing import Any, Literal, Protocol
 
 from roofmark.core.device import Device, DeviceInfo
 
-Params = Mapping[str, str | int | float | bool | None | list[str]]
+Params = Mapping[str, str | int | float | bool | list[str] | None]
 Metrics = Mapping[str, str | int | float | bool | None]
 RoofKind = Literal["limit", "reference"]
 

@@ -3,7 +3,7 @@
 import json
 import os
 import tempfile
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -63,12 +63,12 @@ def load(path: str | os.PathLike[str]) -> Run:
 def _device(record: dict[str, Any]) -> DeviceInfo:
     caches = tuple(Cache(**_known(Cache, cache)) for cache in record.get("caches", ()))
     warnings = tuple(record.get("warnings", ()))
-    return DeviceInfo(**_known(DeviceInfo, record) | {"caches": caches, "warnings": warnings})
+    return replace(DeviceInfo(**_known(DeviceInfo, record)), caches=caches, warnings=warnings)
 
 
 def _result(record: dict[str, Any]) -> Result:
     roof = Roof(**_known(Roof, record["roof"])) if record.get("roof") else None
-    return Result(**_known(Result, record) | {"roof": roof})
+    return replace(Result(**_known(Result, record)), roof=roof)
 
 
 def _known(record_type: type, record: dict[str, Any]) -> dict[str, Any]:

@@ -14,7 +14,14 @@ _BYTE_UNITS = {"": 1, "b": 1} | {
     for suffix, base in (("", 1024), ("ib", 1024), ("b", 1000))
 }
 _COUNT_UNITS = {"": 1, "k": 10**3, "m": 10**6, "g": 10**9}
-_TIME_UNITS = {"ms": Fraction(1, 1000), "": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
+_TIME_UNITS: dict[str, int | Fraction] = {
+    "ms": Fraction(1, 1000),
+    "": 1,
+    "s": 1,
+    "m": 60,
+    "min": 60,
+    "h": 3600,
+}
 _QUANTITY = re.compile(r"(\d{1,30}(?:\.\d{0,30})?(?:e[+-]?\d{1,2})?|\.\d{1,30})\s*([a-z]*)")
 
 

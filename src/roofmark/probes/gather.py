@@ -32,7 +32,7 @@ class Rows:
 
 @dataclass(frozen=True)
 class Lookups:
-    """Table t's rows are `indices[edges[t]:edges[t + 1]]`. Each must be in range, or -1 for none."""
+    """Table t's rows are `indices[edges[t]:edges[t + 1]]`. Each is in range, or -1 for none."""
 
     indices: NDArray[Any]
     edges: NDArray[np.int64]

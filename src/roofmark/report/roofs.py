@@ -79,7 +79,7 @@ def _grids(results: Sequence[Result]) -> list[_Grid]:
         _Grid(
             "Ladder",
             lambda r: r.case.startswith("ladder/"),
-            _place,
+            lambda r: format_bytes(r.params["footprint"]),
             lambda r: _joined("read GB/s", _team(r)) if r.gb_per_s else "latency, ns",
             lambda r: r.gb_per_s or 1e9 / (r.items_per_s or 1),
         ),

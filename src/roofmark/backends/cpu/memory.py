@@ -31,15 +31,16 @@ def empty(shape: int | tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
 def huge(shape: int | tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     """An array on huge pages of its own, where the system grants them: for long-lived data."""
     size = _size_bytes(shape, dtype)
-    pages = mmap.mmap(-1, size + 2 * HUGE_PAGE_BYTES, **_PRIVATE)  # type: ignore[arg-type]
+    pages = mmap.mmap(-1, size + 2 * HUGE_PAGE_BYTES, **_PRIVATE)
     with contextlib.suppress(AttributeError, OSError):
         pages.madvise(mmap.MADV_HUGEPAGE)
     raw = np.frombuffer(pages, np.uint8)
     return _aligned(raw, HUGE_PAGE_BYTES, size).view(dtype).reshape(shape)
 
 
-def poison(array: NDArray[Any]) -> None:
-    as_bytes(array).fill(POISON)
+def poison(*arrays: NDArray[Any]) -> None:
+    for array in arrays:
+        as_bytes(array).fill(POISON)
 
 
 def as_bytes(array: NDArray[Any]) -> NDArray[np.uint8]:

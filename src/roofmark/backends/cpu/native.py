@@ -54,7 +54,7 @@ def atomic(typer: Any, operation: Any, array: Any, index: Any, value: Any) -> An
 @intrinsic
 def atomic_load(typer: Any, array: Any, index: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointer = element_pointer(context, builder, array, *args, 8)
+        pointer = element_pointer(context, builder, array, args[0], args[1], 8)
         return builder.load_atomic(pointer, "acquire", 8, typ=_I64)
 
     return types.int64(array, types.int64), build

@@ -18,7 +18,7 @@ import numpy as np
 from numba import types
 
 from roofmark.backends import host
-from roofmark.backends.cpu import jit, memory
+from roofmark.backends.cpu import jit, memory, placement
 from roofmark.backends.cpu.native import atomic, atomic_load, call_c, pause, task
 from roofmark.core.errors import InputError
 
@@ -97,6 +97,7 @@ class _Pool:
         self.board = memory.empty(_MAILBOXES + MAX_THREADS * _GROUP, np.int64)
         self.board.fill(0)
         self.launching = threading.Lock()
+        self.helpers = placement.Helpers()
         self.size = 0
 
     def grow(self, size: int) -> None:
@@ -106,9 +107,11 @@ class _Pool:
             _take_lock(lock, 1)
             self.board[_MAILBOXES + thread * _GROUP + _LOCK] = lock
             if thread:
-                threading.Thread(
+                helper = threading.Thread(
                     target=serve, args=(self.board, thread), name=f"roofmark-{thread}", daemon=True
-                ).start()
+                )
+                helper.start()
+                self.helpers.add(helper.native_id or 0)
             self.size = thread + 1
 
 
@@ -139,6 +142,7 @@ class ParallelKernel:
             with _POOL.launching:
                 if parts > _POOL.size:
                     _POOL.grow(parts)
+                _POOL.helpers.step_aside(parts)
                 failed = self.launcher(_POOL.board, parts, arguments)
         if failed:
             raise RuntimeError("a compiled kernel raised an exception")

@@ -28,7 +28,7 @@ class Vector(types.Type):  # type: ignore[misc]
         self.element, self.length, self.lanes = element, length, lanes
         self.is_float = element[0] == "f"
         self.bits = int(element[1:])
-        self.size_bytes = length * self.bits // 8
+        self.size_bytes = -(-length * self.bits // 8)
         super().__init__(f"Vector({element}, {length}, {lanes})")
 
     def of(self, element: str) -> "Vector":
@@ -64,7 +64,7 @@ def load(typer: Any, kind: Any, array: Any, index: Any) -> Any:
     result = kind.instance_type
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        start = element_pointer(context, builder, array, *args[1:], result.size_bytes)
+        start = element_pointer(context, builder, array, args[1], args[2], result.size_bytes)
         pointers = _pointers(builder, start, result)
         return _join(builder, [builder.load(pointer, align=1) for pointer in pointers])
 
@@ -72,27 +72,32 @@ def load(typer: Any, kind: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
-def load_nibbles(typer: Any, kind: Any, array: Any, index: Any) -> Any:
-    """One 4-bit field, lowest first, in each lane of an "i32" vector."""
-    result = kind.instance_type
+def accumulate(typer: Any, total: Any, scale: Any, kind: Any, array: Any, index: Any) -> Any:
+    """`total + scale * values`, for values stored as another element, "u4" included.
+
+    It works a register at a time. Separate `load`, `convert` and `fma` calls would each finish
+    the whole row first, and a long row would then spill.
+    """
+    stored = kind.instance_type
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        start = element_pointer(context, builder, array, *args[1:], (result.length + 1) // 2)
-        fields = []
-        for first, register in result.registers():
-            packed_type = ir.IntType(8 * ((register.count + 1) // 2))
-            packed = builder.load(_offset(builder, start, first // 2, packed_type), align=1)
-            words_type = ir.VectorType(_I32, -(-register.count // 8))
-            words = builder.bitcast(
-                builder.zext(packed, ir.IntType(32 * words_type.count)), words_type
+        start = element_pointer(context, builder, array, args[3], args[4], stored.size_bytes)
+        sums = []
+        for number, (first, packed) in enumerate(stored.registers()):
+            earlier = builder.extract_value(args[0], number)
+            pointer = _offset(builder, start, first * stored.bits // 8, packed)
+            if stored.bits == 4:
+                values = builder.sitofp(_load_nibbles(builder, pointer, packed.count), earlier.type)
+            else:
+                values = _convert(
+                    builder, builder.load(pointer, align=1), stored, total, earlier.type
+                )
+            sums.append(
+                _multiply_add(builder, values, _broadcast(builder, args[1], earlier.type), earlier)
             )
-            lane_numbers = range(register.count)
-            spread = _shuffle(builder, words, [lane // 8 for lane in lane_numbers])
-            shifted = builder.lshr(spread, register([4 * (lane % 8) for lane in lane_numbers]))
-            fields.append(builder.and_(shifted, register(15)))
-        return _join(builder, fields)
+        return _join(builder, sums)
 
-    return result(kind, array, types.int64), build
+    return total(total, _scalar_type(total), kind, array, types.int64), build
 
 
 @intrinsic
@@ -137,14 +142,9 @@ def splat(typer: Any, kind: Any, value: Any) -> Any:
     result = kind.instance_type
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        filled = []
-        for _, register in result.registers():
-            scalar = args[1]
-            if result.element == "f16":
-                scalar = builder.fptrunc(scalar, register.element)
-            seed = builder.insert_element(register(ir.Undefined), scalar, _I32(0))
-            filled.append(_shuffle(builder, seed, [0] * register.count))
-        return _join(builder, filled)
+        return _join(
+            builder, [_broadcast(builder, args[1], each) for _, each in result.registers()]
+        )
 
     return result(kind, _scalar_type(result)), build
 
@@ -162,13 +162,7 @@ def lane(typer: Any, value: Any, number: Any) -> Any:
 @intrinsic
 def fma(typer: Any, a: Any, b: Any, c: Any) -> Any:
     """`a * b + c`, rounded once where the host can fuse them."""
-
-    def multiply_add(builder: Any, x: Any, y: Any, z: Any) -> Any:
-        if not a.is_float:
-            return builder.add(builder.mul(x, y), z)
-        return _call(builder, f"llvm.fmuladd.v{x.type.count}f{a.bits}", x.type, [x, y, z])
-
-    return a(a, a, a), _each_register(multiply_add)
+    return a(a, a, a), _each_register(_multiply_add)
 
 
 @intrinsic
@@ -181,6 +175,31 @@ def convert(typer: Any, kind: Any, value: Any) -> Any:
         return _join(builder, [_convert(builder, x, value, result, to) for x, (_, to) in pairs])
 
     return result(kind, value), build
+
+
+def _load_nibbles(builder: Any, pointer: Any, count: int) -> Any:
+    """One 4-bit field, lowest first, in each 32-bit lane."""
+    packed = builder.load(_offset(builder, pointer, 0, ir.IntType(8 * -(-count // 2))), align=1)
+    word_count, lanes_type = -(-count // 8), ir.VectorType(_I32, count)
+    padded = builder.zext(packed, ir.IntType(32 * word_count))
+    words = builder.bitcast(padded, ir.VectorType(_I32, word_count))
+    spread = _shuffle(builder, words, [lane // 8 for lane in range(count)])
+    shifted = builder.lshr(spread, lanes_type([4 * (lane % 8) for lane in range(count)]))
+    return builder.and_(shifted, lanes_type(15))
+
+
+def _multiply_add(builder: Any, x: Any, y: Any, z: Any) -> Any:
+    if isinstance(x.type.element, ir.IntType):
+        return builder.add(builder.mul(x, y), z)
+    name = f"llvm.fmuladd.v{x.type.count}{x.type.element.intrinsic_name}"
+    return _call(builder, name, x.type, [x, y, z])
+
+
+def _broadcast(builder: Any, scalar: Any, register: Any) -> Any:
+    if register.element == _FLOATS[16]:
+        scalar = builder.fptrunc(scalar, register.element)
+    seed = builder.insert_element(register(ir.Undefined), scalar, _I32(0))
+    return _shuffle(builder, seed, [0] * register.count)
 
 
 def _convert(builder: Any, x: Any, source: Vector, target: Vector, register: Any) -> Any:
@@ -226,7 +245,7 @@ _define_operator(operator.mul, "fmul", "mul")
 
 def _store(array: Any, value: Vector, streaming: bool) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        start = element_pointer(context, builder, array, *args[:2], value.size_bytes)
+        start = element_pointer(context, builder, array, args[0], args[1], value.size_bytes)
         registers = cgutils.unpack_tuple(builder, args[2])
         for register, pointer in zip(registers, _pointers(builder, start, value), strict=True):
             if streaming:

@@ -190,7 +190,7 @@ def _compressing(
 
     return Trial(
         call=lambda turn: engine.encode(plain, room, written, level),
-        poison=lambda: (memory.poison(room.buffer), memory.poison(written)),
+        poison=lambda: memory.poison(room.buffer, written),
         fetch=lambda: written,
         check=check,
         work=work,
@@ -200,10 +200,15 @@ def _compressing(
 
 def _decompressing(plain: Batch, packed: Batch, room: Batch, work: Work, engine: Engine) -> Trial:
     written = np.empty(len(plain), np.int64)
+
+    def poison() -> None:
+        # Any fixed byte could be the right answer; the input's complement never is.
+        np.invert(plain.buffer, out=room.buffer)
+        memory.poison(written)
+
     return Trial(
         call=lambda turn: engine.decode(packed, room, written),
-        # Any fixed poison could be the right answer; the input's complement never is.
-        poison=lambda: (np.invert(plain.buffer, out=room.buffer), memory.poison(written)),
+        poison=poison,
         fetch=lambda: written,
         check=lambda output, turn: reference.check_plain(room, output, plain),
         work=work,

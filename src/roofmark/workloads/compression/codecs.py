@@ -59,7 +59,7 @@ def _lz4_length(data: Any, at: int, stop: int, length: int) -> tuple[int, int]:
 
 
 @jit.inline
-def _lz4_size(data: Any, at: int, stop: int) -> int:
+def _lz4_size(data: Any, at: int, stop: int) -> Any:
     """A raw block declares no size, so walk its sequences and add up their lengths."""
     size = 0
     while at < stop:
@@ -84,7 +84,7 @@ def _zstd_size(data: Any, at: int, stop: int) -> int:
         return (
             UNDECLARED if _little_endian(data, at, 4) >> 4 == 0x184D2A5 else INVALID
         )  # Skippable.
-    descriptor = np.int64(data[at + 4])
+    descriptor = _little_endian(data, at + 4, 1)
     single_segment = descriptor >> 5 & 1
     size_bytes = 1 << (descriptor >> 6) if descriptor >> 6 else single_segment
     at += 5 + (1 - single_segment) + ((1 << (descriptor & 3)) >> 1)
@@ -125,7 +125,7 @@ def _scanner(size_of: jit.Function) -> Callable[[Batch], Sizes]:
     def decoded_sizes(packed: Batch) -> Sizes:
         found = np.empty(len(packed), np.int64)
         scan(packed.buffer, packed.offsets, packed.sizes, found)
-        for chunk in np.flatnonzero(found == UNDECLARED):
+        for chunk in np.flatnonzero(found == UNDECLARED).tolist():
             found[chunk] = _zstd_size_by_decoding(packed[chunk])
         return found
 
@@ -149,6 +149,6 @@ def _zstd_size_by_decoding(chunk: memoryview) -> int:
 
 
 CODECS = {
-    "lz4": Codec("lz4", range(-65537, 13), lambda n: n + n // 255 + 16, _scanner(_lz4_size)),
+    "lz4": Codec("lz4", range(-65536, 13), lambda n: n + n // 255 + 16, _scanner(_lz4_size)),
     "zstd": Codec("zstd", range(-131072, 23), lambda n: n + n // 256 + 64, _scanner(_zstd_size)),
 }

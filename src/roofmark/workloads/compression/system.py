@@ -52,7 +52,8 @@ def _batch_loop(convert: jit.Function) -> pool.ParallelKernel:
     @pool.parallel(
         types.Tuple((jit.reads(np.uint8), positions, positions)),
         types.Tuple((jit.writes(np.uint8), positions, positions)),
-        jit.writes(np.int64), types.int64, positions, types.int64, jit.writes(np.int64), types.int64,
+        jit.writes(np.int64), types.int64, positions, types.int64, jit.writes(np.int64),
+        types.int64,
     )  # fmt: skip
     def each_chunk(
         part: int, parts: int, source: Any, target: Any, written: Any, function: int,

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from roofmark.backends.cpu import fill, memory, pool
+from roofmark.backends.cpu.pytorch import on_threads
 from roofmark.core.case import Params, Problem, Target, Trial, Work
 from roofmark.core.device import Device, require_memory
 from roofmark.core.verify import blocks, expect
@@ -52,9 +53,8 @@ class ElementwiseCase:
         def pytorch() -> Trial:
             import torch
 
-            torch.set_num_threads(threads)
             x, y, z = map(torch.from_numpy, (a, b, out))
-            return trial(lambda turn: torch.add(x, y, alpha=alpha, out=z))
+            return trial(on_threads(threads, lambda turn: torch.add(x, y, alpha=alpha, out=z)))
 
         return Problem(
             lambda: trial(lambda turn: api.add(a, b, alpha, out, threads=threads)),

@@ -77,7 +77,11 @@ def integers(values: ArrayLike, name: str) -> NDArray[Any]:
     if array.dtype == np.uint64 and array.size and array.max() >= 1 << 63:
         raise InputError(f"{name} holds {array.max()}, which is out of range")
     dtype = np.int32 if array.dtype == np.int32 else np.int64
-    return array if array.dtype == dtype and array.flags.carray else np.require(array, dtype, "CA")
+    return (
+        array
+        if array.dtype == dtype and array.flags.carray
+        else np.require(array, dtype, ["C", "A"])
+    )
 
 
 def batch_size(offsets: NDArray[Any], table_count: int) -> int:
@@ -124,7 +128,5 @@ def _place(bag: int, batch: int) -> str:
 def _weights(weights: ArrayLike, count: int) -> NDArray[np.float32]:
     array = np.asarray(weights)
     if array.shape != (count,) or array.dtype.kind not in "fiu":
-        raise InputError(
-            f"weights must be {count} numbers, one for each index, not {array.dtype}{list(array.shape)}"
-        )
-    return np.require(array, np.float32, "CA")
+        raise InputError(f"weights must be {count} numbers, not {array.dtype}{list(array.shape)}")
+    return np.require(array, np.float32, ["C", "A"])

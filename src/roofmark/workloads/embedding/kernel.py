@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from roofmark.backends.cpu import jit, pool, simd
+from roofmark.backends.cpu import isa, jit, pool, simd
 from roofmark.backends.cpu.isa import CACHE_LINE_BYTES
 from roofmark.probes.gather import touches
 from roofmark.workloads.embedding.tables import BITS, RowFormat
 
 PRUNED = -1
-# Wider rows take several passes. This many spill on AVX2, which costs less than a second pass.
-_COLUMNS_PER_PASS = 128
+# Half the registers hold sums. A wider row takes several passes, which costs less than spilling.
+_COLUMNS_PER_PASS = simd.lanes("f32") * isa.host().registers // 2
 _LINES_AHEAD = 64
 
 
@@ -79,18 +79,12 @@ def _column_pass(row: RowFormat, length: int, weighted: bool) -> jit.Function:
     """A function that pools `length` columns of one bag."""
     row_bytes, header_bytes, bits = row.row_bytes, row.header_bytes, BITS[row.dtype]
     sums, pair = simd.vector("f32", length), simd.vector("f32", 2)
-    codes = sums.of({4: "i32", 8: "u8", 16: "f16"}[bits])
+    codes = sums.of({4: "u4", 8: "u8", 16: "f16"}[bits])
     header = pair.of(f"f{row.header_bits}")
     # Each pass fetches its own stretch of the row, as long as a header and its codes.
     stretch = header_bytes + -(-length * bits // 8)
     lines = touches(row_bytes) if length == row.dim else -(-stretch // CACHE_LINE_BYTES) + 1
     ahead = max(4, _LINES_AHEAD // touches(row_bytes))
-
-    @jit.inline
-    def load_codes(storage: Any, at: int) -> Any:
-        if bits == 4:
-            return simd.convert(sums, simd.load_nibbles(codes, storage, at))
-        return simd.convert(sums, simd.load(codes, storage, at))
 
     @jit.inline
     def pool_columns(
@@ -99,6 +93,8 @@ def _column_pass(row: RowFormat, length: int, weighted: bool) -> jit.Function:
         storage, base, row_count = rows
         indices, weights, begin, end, horizon = lookups
         skipped = column * bits // 8
+        for line in range(0, length, CACHE_LINE_BYTES // 4):
+            simd.prefetch(out, at + column + line, 3)
         total, biases = simd.splat(sums, 0), np.float32(0)
         for i in range(begin, end):
             coming = base + indices[np.uint64(min(i + ahead, horizon - 1))] * row_bytes + skipped
@@ -115,8 +111,7 @@ def _column_pass(row: RowFormat, length: int, weighted: bool) -> jit.Function:
                 scale_bias = simd.convert(pair, simd.load(header, storage, start))
                 biases += scale * simd.lane(scale_bias, 1)
                 scale *= simd.lane(scale_bias, 0)
-            values = load_codes(storage, start + header_bytes + skipped)
-            total = simd.fma(values, simd.splat(sums, scale), total)
+            total = simd.accumulate(total, scale, codes, storage, start + header_bytes + skipped)
         simd.store(out, at + column, (total + simd.splat(sums, biases)) * simd.splat(sums, factor))
 
     return pool_columns

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from roofmark.backends import host
 from roofmark.backends.cpu import memory, trials
+from roofmark.backends.cpu.pytorch import on_threads
 from roofmark.core.case import Trial, Work
 from roofmark.core.errors import CannotRunError
 from roofmark.workloads.embedding.generate import Batch
@@ -29,7 +30,6 @@ def pytorch(
         raise CannotRunError("PyTorch's 4-bit rows need an even dim")
     if any(batch.indices.min(initial=0) < 0 for batch in batches):
         raise CannotRunError("PyTorch takes no pruned rows")
-    torch.set_num_threads(threads)
     weight = torch.from_numpy(_repacked(tables))
     inputs = [tuple(map(torch.from_numpy, _renumbered(tables, batch))) for batch in batches]
     if row.dtype == "fp16":
@@ -44,7 +44,7 @@ def pytorch(
     name = "embedding_bag_4bit" if row.dtype == "int4" else "embedding_bag_byte"
     quantized_bag = getattr(torch.ops.quantized, f"{name}_rowwise_offsets").default
     return trials.allocating(
-        lookup,
+        on_threads(threads, lookup),
         lambda output, turn: check(np.hstack(np.split(output.numpy(), len(tables))), turn),
         work,
         {"library": f"torch {torch.__version__}"},

@@ -18,9 +18,10 @@ _TABLE_ALIGNMENT = 128
 
 @dataclass(frozen=True)
 class RowFormat:
-    """An integer row is a scale and a bias of `header_bits` each, then its codes, lowest bits first.
+    """An integer row is a scale and a bias of `header_bits` each, then its codes.
 
-    Its values are `code * scale + bias`. A float row is its values alone.
+    Codes fill each byte from its lowest bits. The values are `code * scale + bias`.
+    A float row is its values alone.
     """
 
     dtype: str

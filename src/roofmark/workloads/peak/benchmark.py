@@ -109,7 +109,7 @@ def _level_footprints(target: Target, threads: int) -> list[int]:
         capacity = cache.capacity_bytes(threads)
         if capacity > inner:
             # Other cores and other tenants share the last level, so stay far inside that one.
-            share = 4 if cache is target.info.caches[-1] else 2
+            share = 16 if cache is target.info.caches[-1] else 2
             sizes.append(max(capacity // share, min(4 * inner, (inner + capacity) // 2)))
             inner = capacity
     return [*sizes, _memory_footprint(target, threads)]

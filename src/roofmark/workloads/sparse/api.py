@@ -24,10 +24,8 @@ def apply(
 ) -> Tensor:
     """What NumPy gives on the dense arrays, without the entries that equal the result's fill."""
     threads = pool.thread_count(threads, device)
-    signature = _signature(function, a, b)
+    signature, fill = _signature(function, a, b)
     dtype, words, most = signature.loop[2], a._keys.shape[1], a.nnz + b.nnz
-    with np.errstate(all="ignore"):
-        fill = signature.ufunc(a.fill_value, b.fill_value)
     host.require(most * (8 * words + dtype.itemsize), "the result")
     parts = parts_for(most, threads)
     scratch, (keys, values, _) = (
@@ -49,7 +47,8 @@ def parts_for(entries: int, threads: int) -> int:
     return pool.parts_for(entries, kernel.BLOCK, min(threads, _CPUS))
 
 
-def _signature(function: np.ufunc | str, a: Tensor, b: Tensor) -> kernel.Signature:
+def _signature(function: np.ufunc | str, a: Tensor, b: Tensor) -> tuple[kernel.Signature, Any]:
+    """The kernel that serves this call, and the result's fill."""
     ufunc = BY_NAME.get(function) if isinstance(function, str) else function
     if not isinstance(ufunc, np.ufunc) or ufunc not in SCALAR_FUNCTIONS:
         known = ", ".join(f"np.{each.__name__}" for each in SCALAR_FUNCTIONS)
@@ -66,7 +65,9 @@ def _signature(function: np.ufunc | str, a: Tensor, b: Tensor) -> kernel.Signatu
     for dtype in (a.dtype, b.dtype, *loop):
         if dtype.kind not in "biu" and dtype not in (np.float32, np.float64):
             raise InputError(f"{operands} computes in {dtype}; cast the data to float32 or float64")
-    return kernel.Signature(ufunc, (a.dtype, b.dtype), loop)
+    with np.errstate(all="ignore"):
+        fill = ufunc(a.fill_value, b.fill_value)
+    return kernel.Signature(ufunc, (a.dtype, b.dtype), loop, bool(fill != fill)), fill
 
 
 def _operand(tensor: Tensor) -> tuple[Any, ...]:

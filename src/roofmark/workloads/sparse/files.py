@@ -11,7 +11,7 @@ from roofmark.workloads.sparse.tensor import Tensor
 
 
 def read(path: str | os.PathLike[str], index_base: int = 1) -> Tensor:
-    """Read a `.tns` or `.tns.gz` file as float64. Repeated coordinates are added, with a warning."""
+    """Read a `.tns` or `.tns.gz` file as float64. Duplicates are added, with a warning."""
     tensor, duplicates = read_counting_duplicates(Path(path), index_base)
     if duplicates:
         warnings.warn(duplicates_notice(path, duplicates), stacklevel=2)

@@ -16,7 +16,7 @@ def _add(x: Any, y: Any) -> Any:
 
 @jit.inline
 def _xor(x: Any, y: Any) -> Any:
-    return x != y  # Both arrive as booleans.
+    return (x != 0) != (y != 0)
 
 
 @jit.inline
@@ -26,8 +26,8 @@ def _power_of_two(exponent: int) -> Any:
 
 @jit.inline
 def _ldexp(x: Any, y: Any) -> Any:
-    """One multiplication, in float64. Extreme exponents take steps, of which only the last rounds."""
-    value, exponent = np.float64(x), np.int64(y)
+    """One multiplication, in float64. Extreme exponents take steps; only the last rounds."""
+    value, exponent = np.float64(x), int(y)
     if not -1022 <= exponent <= 1023:
         for _ in range(2):
             # Going down, stop 53 bits short of the subnormals, so that this product is exact

@@ -2,6 +2,7 @@
 
 Merge-path splits cut the work into blocks that fit in a core's cache. A thread merges a block
 into scratch space, learns from the block before where its output starts, and copies it there.
+If that is known from the start, as it always is on one thread, it merges straight into place.
 """
 
 import functools
@@ -39,6 +40,7 @@ class Signature:
     ufunc: np.ufunc
     stored: tuple[np.dtype[Any], np.dtype[Any]]
     loop: tuple[np.dtype[Any], ...]
+    nan_fill: bool
 
 
 def bits_dtype(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -55,7 +57,7 @@ def merge_kernel(signature: Signature, words: int) -> pool.ParallelKernel:
     )
     x_loop, y_loop, result = map(numba.from_dtype, signature.loop)
     x_bits, y_bits = map(bits_dtype, signature.stored)
-    value_bytes = signature.loop[2].itemsize
+    value_bytes, nan_fill = signature.loop[2].itemsize, signature.nan_fill
     one, width = np.uint64(1), np.uint64(words)
 
     @jit.inline
@@ -91,7 +93,7 @@ def merge_kernel(signature: Signature, words: int) -> pool.ParallelKernel:
         _, values, fill = out
         value = result(function(x_loop(from_bits(x_stored, x)), y_loop(from_bits(y_stored, y))))
         values[n] = value
-        return n + np.uint64((value != fill) & ((value == value) | (fill == fill)))
+        return n + np.uint64(value == value if nan_fill else value != fill)
 
     @jit.inline
     def step(a: Any, b: Any, out: Any, place: Any) -> Any:
@@ -107,8 +109,7 @@ def merge_kernel(signature: Signature, words: int) -> pool.ParallelKernel:
     def merge(a: Any, b: Any, out: Any, place: Any, stop: Any) -> Any:
         """Merge from (i, j, n) up to (i, j) = `stop`, and return the new n."""
         while place[0] < stop[0] and place[1] < stop[1]:
-            for _ in range(min(stop[0] - place[0], stop[1] - place[1])):
-                place = step(a, b, out, place)
+            place = step(a, b, out, place)
         n = place[2]
         for i in range(place[0], stop[0]):
             for word in range(width):
@@ -136,17 +137,17 @@ def merge_kernel(signature: Signature, words: int) -> pool.ParallelKernel:
             if block * BLOCK >= len(a[1]) + len(b[1]):
                 return
             i, j = split(a, b, block * BLOCK)
-            count = np.int64(
-                merge(a, b, scratch, (i, j, mine), split(a, b, (block + 1) * BLOCK)) - mine
-            )
+            in_place = atomic_load(progress, PLACED) == block
+            target, first = (out, np.uint64(progress[WRITTEN])) if in_place else (scratch, mine)
+            end = merge(a, b, target, (i, j, first), split(a, b, (block + 1) * BLOCK))
             while atomic_load(progress, PLACED) != block:
                 pause()
-            start = progress[WRITTEN]
+            start, count = progress[WRITTEN], np.int64(end - first)
             progress[WRITTEN] = start + count
             atomic("add", progress, PLACED, 1)
-            copy_bytes(
-                address(out[0], start * words), address(scratch[0], mine * width), count * words * 8
-            )
-            copy_bytes(address(out[1], start), address(scratch[1], mine), count * value_bytes)
+            if not in_place:
+                keys, values = address(scratch[0], mine * width), address(scratch[1], mine)
+                copy_bytes(address(out[0], start * words), keys, count * words * 8)
+                copy_bytes(address(out[1], start), values, count * value_bytes)
 
     return merge_blocks

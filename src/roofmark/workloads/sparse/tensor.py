@@ -115,9 +115,7 @@ def _coords(coords: ArrayLike, shape: tuple[int, ...]) -> NDArray[Any]:
 def _values(data: ArrayLike, count: int) -> NDArray[Any]:
     values = np.asarray(data)
     if values.shape != (count,) or values.dtype.kind not in "biufc":
-        raise InputError(
-            f"data must be {count} numbers, one for each entry, not {values.dtype}{list(values.shape)}"
-        )
+        raise InputError(f"data must be {count} numbers, not {values.dtype}{list(values.shape)}")
     return values.astype(values.dtype.newbyteorder("="), copy=False)
 
 

@@ -131,7 +131,7 @@ def _number(text: str, line: int) -> float:
         return float(text)
     except ValueError:
         remedy = "start a title or a comment with #"
-        if "," in text or ";" in text:
+        if "," in text:
             remedy = "separate fields with spaces, and write decimals with a point"
         raise InputError(f"line {line}: {text[:40]!r} is not a number; {remedy}") from None
 
@@ -155,15 +155,16 @@ def _chunks(path: Path) -> Iterator[tuple[int, str]]:
             text += rest
             if any(mark in text for mark in "#;%"):
                 text = _COMMENT.sub("", text)
-            yield number, _without_commas(text)
+            yield number, _space_separated(text)
             number += text.count("\n")
 
 
-def _without_commas(text: str) -> str:
-    """Commas separate fields only where nothing else does: in `1 2 0,5` one is a decimal mark."""
-    if "," not in text or re.search(r"[^\s,][ \t;]+[^\s,]", text):
-        return text
-    return text.replace(",", " ")
+def _space_separated(text: str) -> str:
+    """Commas separate fields only where nothing else does: in `1;2;0,5` one is a decimal mark."""
+    text = text.replace(";", " ")
+    if "," in text and not re.search(r"[^\s,][ \t]+[^\s,]", text):
+        return text.replace(",", " ")
+    return text
 
 
 def _open(path: Path) -> IO[str]:

@@ -1,0 +1,1 @@
+"""roofmark beside its peers, as tables of ratios. Run it with `make bench`."""

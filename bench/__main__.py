@@ -1,0 +1,37 @@
+"""Print the tables of docs/performance.md. Name sections to run only those."""
+
+import argparse
+import sys
+from datetime import date
+
+import roofmark
+from bench import kernels, roofs, suite
+from bench.tables import markdown
+from roofmark.report.labels import device_details
+
+SECTIONS = {
+    "roofs": ("Roofs", roofs.rows),
+    "elementwise": ("Elementwise", kernels.elementwise),
+    "embedding": ("Embedding bags", kernels.embedding),
+    "sparse": ("Sparse ufuncs", kernels.sparse),
+    "compression": ("Compression", kernels.compression),
+    "suite": ("The default run", suite.rows),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="make bench ARGS=", description=__doc__)
+    parser.add_argument("sections", nargs="*", help=", ".join(SECTIONS))
+    chosen = parser.parse_args().sections or list(SECTIONS)
+    if unknown := [name for name in chosen if name not in SECTIONS]:
+        parser.error(f"no section {unknown[0]}")
+    cpu = roofmark.devices()[0]
+    print(f"Measured on {date.today()}. {cpu.name}: {device_details(cpu)}.")
+    for name in chosen:
+        title, rows = SECTIONS[name]
+        print(f"measuring {name}", file=sys.stderr)
+        print(f"\n### {title}\n\n{markdown(list(rows()))}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,29 @@
+"""Giving PyTorch, as a peer, the same threads and the same placement as our own kernels."""
+
+from collections.abc import Callable
+from typing import Any
+
+import psutil
+
+from roofmark.backends.cpu import placement
+
+_HELPERS = placement.Helpers()
+
+
+def on_threads(threads: int, call: Callable[[int], Any]) -> Callable[[int], Any]:
+    import torch
+
+    before = _thread_ids()
+    torch.set_num_threads(threads)
+    torch.ones(threads << 16).add_(1)  # OpenMP starts its threads at the first parallel loop.
+    _HELPERS.add(*_thread_ids() - before)
+
+    def placed_call(turn: int) -> Any:
+        _HELPERS.step_aside(threads)
+        return call(turn)
+
+    return placed_call
+
+
+def _thread_ids() -> set[int]:
+    return {thread.id for thread in psutil.Process().threads()}
