@@ -1,0 +1,90 @@
+"""The disk cache's four traps, each in fresh processes."""
+
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+import roofmark
+from roofmark.backends.cpu import jit
+
+KERNELS = """
+from numba import types
+from roofmark.backends.cpu import jit, simd
+
+def times(factor):
+    kind, multiply = simd.vector("i32"), simd.fma
+
+    @jit.inline
+    def scaled(x):
+        a, b, zero = simd.splat(kind, x), simd.splat(kind, factor), simd.splat(kind, 0)
+        return simd.lane(multiply(a, b, zero), 0)
+
+    @jit.kernel(types.int32)
+    def kernel(x):
+        return scaled(x)
+
+    return kernel
+
+def report(*factors):
+    kernels = [times(factor) for factor in factors]
+    print([k(7) for k in kernels], sum(len(k.load().stats.cache_misses) for k in kernels))
+"""
+
+
+@pytest.fixture
+def report(tmp_path, python):
+    """Prints the results, then how many kernels were compiled."""
+    (tmp_path / "kernels.py").write_text(KERNELS)
+
+    def run(*factors, cache=tmp_path / "cache"):
+        code = f"import kernels; kernels.report(*{factors})"
+        return python(code, cwd=tmp_path, ROOFMARK_CACHE_DIR=cache)
+
+    return run
+
+
+def test_closures_over_intrinsics_and_jitted_functions_hit(report):
+    assert report(2) == "[14] 1"
+    assert report(2) == "[14] 0"
+
+
+def test_an_edited_intrinsic_is_not_served_stale(report, tmp_path):
+    copy = shutil.copytree(Path(roofmark.__file__).parent, tmp_path / "roofmark")
+    assert report(2) == "[14] 1"
+    simd = copy / "backends/cpu/simd.py"
+    simd.write_text(simd.read_text().replace("builder.mul(x, y)", "builder.add(x, y)"))
+    assert report(2) == "[9] 1"
+
+
+def test_specialisations_compiled_at_once_stay_apart(report):
+    with ThreadPoolExecutor() as executor:
+        assert list(executor.map(report, (2, 3, 4))) == ["[14] 1", "[21] 1", "[28] 1"]
+    assert report(4, 2, 3) == "[28, 14, 21] 0"
+
+
+def test_nowhere_writable_only_costs_time(report, tmp_path):
+    assert report(2, cache=tmp_path / "kernels.py" / "cache") == "[14] 1"
+
+
+def test_a_damaged_entry_is_rebuilt(report, tmp_path):
+    report(2)
+    (entry,) = (tmp_path / "cache").glob("cpu/*/*")
+    entry.write_bytes(entry.read_bytes()[:-100])
+    assert report(2) == "[14] 1"
+
+
+def test_a_host_programs_own_cache_stays_where_it_was(python, tmp_path):
+    (tmp_path / "host.py").write_text("import numba\n@numba.njit(cache=True)\ndef f(): return 1\n")
+    code = (
+        "from roofmark.probes import launch; launch.prepare(None, 1).call(0); import host; host.f()"
+    )
+    python(code, cwd=tmp_path)
+    assert list((tmp_path / "__pycache__").glob("host.f-*.nbi"))
+
+
+def test_a_capture_that_cannot_be_keyed_is_refused():
+    table = [1, 2]
+    with pytest.raises(TypeError, match="cannot capture"):
+        jit.kernel()(lambda: table[0])

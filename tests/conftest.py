@@ -1,0 +1,82 @@
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import hypothesis
+import pytest
+
+from roofmark.backends import discovery
+from roofmark.cli import app
+
+ROOT = Path(__file__).parents[1]
+os.environ.setdefault("ROOFMARK_CACHE_DIR", str(ROOT / ".kernel_cache"))
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def cpu():
+    return discovery.open_device(discovery.select(["cpu"])[0])
+
+
+@pytest.fixture(scope="session")
+def data():
+    """Public files by other people, kept outside the project."""
+    folder = Path(os.environ.get("ROOFMARK_TEST_DATA", ROOT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("the public test files are absent; set ROOFMARK_TEST_DATA to their folder")
+    return folder
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def results(self):
+        return json.loads(self.out)["results"]
+
+
+@pytest.fixture
+def command(capfd):
+    """Run the command line in this process, with real workers."""
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            app.main(list(map(str, arguments)))
+        return Outcome(stop.value.code, *capfd.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def measure(command):
+    """The results of a brief run on the CPU that must succeed."""
+
+    def run(*arguments):
+        outcome = command(*arguments, "--device", "cpu", "--budget", "5ms", "--json", "-")
+        assert outcome.status == 0, outcome.err + outcome.out
+        return outcome.results
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def python():
+    """Run code in a fresh interpreter, and return what it prints."""
+
+    def run(code, cwd=ROOT, **environment):
+        done = subprocess.run(
+            [sys.executable, "-B", "-c", code],
+            env=os.environ | {name: str(value) for name, value in environment.items()},
+            cwd=cwd, capture_output=True, text=True, timeout=500,
+        )  # fmt: skip
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout.strip()
+
+    return run

@@ -1,0 +1,99 @@
+"""The sampling loop, on a fake clock."""
+
+import itertools
+import statistics
+
+import pytest
+
+from roofmark.core import sampling
+from roofmark.core.case import Trial, Work
+from roofmark.core.sampling import Sampler
+
+
+class FakeDevice:
+    def __init__(self):
+        self.now = 0.0
+        self.log = []
+        self.batches = []
+        self.sampler = Sampler(self, lambda: self.now, self.sleep)
+
+    def sleep(self, seconds):
+        self.now += seconds
+        self.log.append(("sleep", None))
+
+    def time(self, call, turns):
+        started = self.now
+        for turn in turns:
+            call(turn)
+        self.batches.append(self.now - started)
+        return self.now - started
+
+    def trial(self, name, cost):
+        def call(turn):
+            self.now += cost() if callable(cost) else cost
+            self.log.append((name, turn))
+
+        return Trial(call, None, None, None, Work())
+
+    def last(self):
+        return self.log[-1][0] if self.log else None
+
+
+@pytest.fixture
+def device():
+    return FakeDevice()
+
+
+def test_short_calls_are_batched_and_reported_per_call(device):
+    samples = device.sampler.sample({"a": device.trial("a", 2e-5)}, 0.1)["a"]
+    assert samples == pytest.approx([2e-5] * len(samples))
+    assert min(device.batches[-len(samples) :]) >= sampling.SAMPLE_S
+
+
+def test_warm_up_outlasts_a_slow_start(device):
+    trial = device.trial("a", lambda: 1e-3 * max(1, 3 - device.now * 20))
+    assert max(device.sampler.sample({"a": trial}, 1)["a"]) == pytest.approx(1e-3)
+
+
+def test_steady_samples_stop_early_and_noisy_ones_at_the_budget():
+    steady, noisy = FakeDevice(), FakeDevice()
+    costs = itertools.cycle([2e-3, 3e-3, 4e-3, 5e-3])
+    steady.sampler.sample({"a": steady.trial("a", 2e-3)}, 1)
+    noisy.sampler.sample({"a": noisy.trial("a", lambda: next(costs))}, 1)
+    assert steady.now < 0.6
+    assert 1 <= noisy.now < 1.1
+
+
+def test_drift_reaches_all_contenders_alike(device):
+    trials = {name: device.trial(name, lambda: 1e-3 * (1 + device.now)) for name in "abc"}
+    medians = [statistics.median(each) for each in device.sampler.sample(trials, 0.5).values()]
+    assert max(medians) / min(medians) < 1.02
+
+
+def test_every_call_gets_the_next_turn_whoever_makes_it(device):
+    device.sampler.sample({name: device.trial(name, 3e-4) for name in "ab"}, 0.05)
+    assert [turn for _, turn in device.log] == list(range(len(device.log)))
+
+
+def test_the_cold_call_after_a_switch_is_not_sampled(device):
+    def cost(name):
+        return lambda: 2e-3 if device.last() == name else 9e-3
+
+    samples = device.sampler.sample({name: device.trial(name, cost(name)) for name in "ab"}, 0.2)
+    assert max(samples["a"] + samples["b"]) == pytest.approx(2e-3)
+
+
+def test_long_calls_wait_for_idle_threads_and_still_get_five_samples(device):
+    samples = device.sampler.sample(
+        {"a": device.trial("a", 2.0), "b": device.trial("b", 1e-3)}, 0.1
+    )
+    assert len(samples["a"]) == 5
+    assert len(samples["b"]) > 20
+    before = [earlier[0] for earlier, later in itertools.pairwise(device.log) if later[0] == "a"]
+    assert set(before) == {"sleep"}
+
+
+def test_fastest_ignores_a_first_call_that_compiles(device):
+    costs = itertools.chain([5.0], itertools.repeat(1e-3))
+    candidates = [device.trial("a", 2e-3), device.trial("b", lambda: next(costs))]
+    assert device.sampler.fastest(candidates) is candidates[1]

@@ -1,0 +1,85 @@
+"""Each probe does the work that it claims, and its check notices when it does not."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from roofmark.backends.cpu import simd
+from roofmark.core.errors import WrongResultError
+from roofmark.probes import compute, gather, latency, launch, stream
+
+
+def assert_checked(cpu, trial):
+    trial.verify(cpu, 0)
+    trial.verify(cpu, 1)
+    with pytest.raises(WrongResultError):
+        replace(trial, call=lambda turn: None).verify(cpu, 2)
+
+
+@pytest.mark.parametrize(("dtype", "width"), [("fp32", 1), ("fp32", 16), ("fp64", 4), ("int32", 8)])
+def test_compute(cpu, dtype, width):
+    trial = compute.prepare(cpu, dtype, width, 3, 0, rounds=4)
+    assert_checked(cpu, trial)
+    # Each operation pair moved one chain by one, so the totals themselves give the count.
+    trial.call(0)
+    starts = np.random.default_rng(0).integers(
+        -1000, 1000, (3, -(-trial.fetch().shape[1] // 32) * 32), "i4"
+    )
+    assert 2 * (trial.fetch() - 4 * starts[:, : trial.fetch().shape[1]]).sum() == trial.work.flops
+
+
+def test_half_the_rounds_fail_the_check(cpu):
+    short, full = (compute.prepare(cpu, "fp32", 8, 1, 0, rounds) for rounds in (2, 4))
+    short.call(0)
+    with pytest.raises(WrongResultError):
+        full.check(short.fetch(), 0)
+
+
+@pytest.mark.parametrize("mix", stream.MIXES)
+def test_every_stream_variant(cpu, mix):
+    stores = [False] if mix == "read" else [False, True]
+    variants = [stream.Variant(ways, streaming) for ways in (1, 4) for streaming in stores]
+    for trial in stream.prepare_variants(cpu, mix, 100 << 20, 3, 0, None, variants):
+        assert_checked(cpu, trial)
+        reads, writes = stream.MIXES[mix]
+        share = (100 << 20) / (reads + writes)
+        counted = trial.work.bytes_read, trial.work.bytes_written
+        assert counted == pytest.approx((reads * share, writes * share), rel=1e-3)
+
+
+def test_a_cache_level_is_never_measured_with_streamed_stores(cpu, monkeypatch):
+    monkeypatch.setattr(stream.Sampler, "fastest", lambda self, trials: trials[-1])
+    trial = stream.prepare(
+        cpu, "write", cpu.info.caches[-1].size_bytes // 2, 1, 0, simd.lanes("u32")
+    )
+    assert not trial.metrics["streaming_stores"]
+
+
+def test_the_mix_nearest_to_a_cases_own():
+    cases = [(100, 1), (2, 1), (1, 1), (1, 40)]
+    assert [stream.nearest_mix(*case) for case in cases] == ["read", "triad", "copy", "write"]
+
+
+@pytest.mark.parametrize("row_bytes", [1, 5, 36, 64, 68, 96, 128, 132, 1000])
+def test_gather_touches_every_line_of_every_row(row_bytes):
+    places = np.minimum(np.arange(gather.touches(row_bytes)) * 64, row_bytes - 1)
+    for start in range(0, 64 * row_bytes, row_bytes):
+        assert set((start + places) // 64) == set(np.arange(start, start + row_bytes) // 64)
+
+
+def test_gather_on_any_host(cpu):
+    random = np.random.default_rng(0)
+    rows = gather.Rows(
+        random.integers(256, size=68 * 128, dtype="u1"), np.array([0, 64, 68 * 64]), 68
+    )
+    batches = [
+        gather.Lookups(random.integers(-1, 64, count, "i4"), np.array([0, 3, 3, count]))
+        for count in (500, 7)
+    ]
+    assert_checked(cpu, gather.prepare(cpu, rows, batches, 3))
+
+
+def test_latency_and_launch(cpu):
+    assert_checked(cpu, latency.prepare(cpu, 1 << 16, 0))
+    assert_checked(cpu, launch.prepare(cpu, 3))

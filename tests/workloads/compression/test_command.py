@@ -1,0 +1,53 @@
+import gzip
+
+import numpy as np
+import pytest
+
+from roofmark.workloads.compression import corpus, encode
+
+
+def test_each_file_is_chunked_on_its_own(measure, tmp_path):
+    (tmp_path / "inner").mkdir()
+    contents = {"a, é.txt": b"abc" * 1001, "inner/b.gz": gzip.compress(b"b", mtime=0), "empty": b""}
+    for name, content in contents.items():
+        (tmp_path / name).write_bytes(content)
+    results = measure("compress", tmp_path, "--codec", "lz4", "--chunk-size", "1000,file")
+    assert [(row["case"], row["items"]) for row in results] == [
+        ("lz4/compress", 5), ("lz4/decompress", 5), ("lz4/compress", 2), ("lz4/decompress", 2),
+    ]  # fmt: skip
+    total = sum(map(len, contents.values()))
+    packed = encode(list(filter(None, contents.values())), "lz4").nbytes
+    assert (results[3]["bytes_read"], results[3]["bytes_written"]) == (packed, total)
+    assert results[2]["metrics"]["ratio"] == results[3]["metrics"]["ratio"] == total / packed
+    assert all(row["gb_per_s"] == pytest.approx(total / row["median_s"] / 1e9) for row in results)
+    assert "b.gz is in a format that is usually compressed" in results[0]["warnings"][0]
+
+
+def test_a_level_is_left_out_of_the_codecs_that_lack_it(measure):
+    results = measure("compress", "--size", "20000", "--level", "1,15")
+    found = [(row["params"]["codec"], row["params"]["level"]) for row in results[::2]]
+    assert found == [("lz4", 1), ("zstd", 1), ("zstd", 15)]
+
+
+def test_nothing_to_compress(command, tmp_path):
+    outcome = command("compress", tmp_path)
+    assert outcome.status == 2
+    assert "no bytes" in outcome.err
+
+
+def test_the_corpus_is_seeded_and_its_kinds_differ():
+    ratios = {
+        kind: 2**20 / encode([corpus.generate(kind, 2**20, 1)], "zstd").nbytes
+        for kind in corpus.KINDS
+    }
+    assert ratios["random"] < 1 < 2 < ratios["text"] < ratios["columns"]
+    assert ratios["random"] < ratios["mixed"] < ratios["columns"]
+    assert np.array_equal(corpus.generate("mixed", 999, 1), corpus.generate("mixed", 999, 1))
+    assert not np.array_equal(corpus.generate("mixed", 999, 1), corpus.generate("mixed", 999, 2))
+
+
+def test_the_public_corpus_beside_the_wheel(measure, data):
+    results = measure("compress", data / "corpus", "--peers")
+    assert [row["verified"] for row in results] == [True] * 8
+    size = sum(path.stat().st_size for path in (data / "corpus").iterdir())
+    assert results[0]["bytes_read"] == size
