@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import roofmark
 from bench.tables import Row, verdict
-from roofmark.core.case import Target
+from roofmark.core.case import Case, Target
 from roofmark.core.units import format_figure
 from roofmark.runner.execute import Job
 from roofmark.runner.supervisor import Supervisor
@@ -40,7 +40,7 @@ def rows() -> Iterator[Row]:
                 yield _compare(supervisor, case, [name.format(isa) for name in KERNELS[case.name]])
 
 
-def _compare(supervisor: Supervisor, case: peak.PeakCase, kernels: list[str]) -> Row:
+def _compare(supervisor: Supervisor, case: Case, kernels: list[str]) -> Row:
     screened = {name: _likwid(name, case) for name in kernels}
     theirs = {name: [] for name in sorted(screened, key=screened.get)[-FINALISTS:]}
     ours = []
@@ -64,7 +64,7 @@ def _compare(supervisor: Supervisor, case: peak.PeakCase, kernels: list[str]) ->
     }
 
 
-def _likwid(kernel: str, case: peak.PeakCase) -> float:
+def _likwid(kernel: str, case: Case) -> float:
     """Giga-units a second, over about a second, at the case's own footprint and threads."""
     threads, footprint = case.params["threads"], case.params.get("footprint")
     group = f"N:{footprint // 1000 if footprint else 16 * threads}kB:{threads}"

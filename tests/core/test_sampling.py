@@ -2,6 +2,7 @@
 
 import itertools
 import statistics
+from dataclasses import replace
 
 import pytest
 
@@ -97,3 +98,10 @@ def test_fastest_ignores_a_first_call_that_compiles(device):
     costs = itertools.chain([5.0], itertools.repeat(1e-3))
     candidates = [device.trial("a", 2e-3), device.trial("b", lambda: next(costs))]
     assert device.sampler.fastest(candidates) is candidates[1]
+
+
+def test_uneven_batches_are_sampled_in_whole_cycles(device):
+    costs = itertools.cycle([20e-3, 2e-3, 2e-3, 2e-3, 2e-3])
+    trial = replace(device.trial("a", lambda: next(costs)), cycle=5)
+    samples = device.sampler.sample({"a": trial}, 0.3)["a"]
+    assert samples == pytest.approx([5.6e-3] * len(samples))

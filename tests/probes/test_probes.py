@@ -7,7 +7,8 @@ import pytest
 
 from roofmark.backends.cpu import simd
 from roofmark.core.errors import WrongResultError
-from roofmark.probes import compute, gather, latency, launch, stream
+from roofmark.probes import mixes
+from roofmark.probes.cpu import compute, gather, latency, launch, stream
 
 
 def assert_checked(cpu, trial):
@@ -36,13 +37,13 @@ def test_half_the_rounds_fail_the_check(cpu):
         full.check(short.fetch(), 0)
 
 
-@pytest.mark.parametrize("mix", stream.MIXES)
+@pytest.mark.parametrize("mix", mixes.MIXES)
 def test_every_stream_variant(cpu, mix):
     stores = [False] if mix == "read" else [False, True]
     variants = [stream.Variant(ways, streaming) for ways in (1, 4) for streaming in stores]
     for trial in stream.prepare_variants(cpu, mix, 100 << 20, 3, 0, None, variants):
         assert_checked(cpu, trial)
-        reads, writes = stream.MIXES[mix]
+        reads, writes = mixes.MIXES[mix]
         share = (100 << 20) / (reads + writes)
         counted = trial.work.bytes_read, trial.work.bytes_written
         assert counted == pytest.approx((reads * share, writes * share), rel=1e-3)
@@ -58,7 +59,7 @@ def test_a_cache_level_is_never_measured_with_streamed_stores(cpu, monkeypatch):
 
 def test_the_mix_nearest_to_a_cases_own():
     cases = [(100, 1), (2, 1), (1, 1), (1, 40)]
-    assert [stream.nearest_mix(*case) for case in cases] == ["read", "triad", "copy", "write"]
+    assert [mixes.nearest_mix(*case) for case in cases] == ["read", "triad", "copy", "write"]
 
 
 @pytest.mark.parametrize("row_bytes", [1, 5, 36, 64, 68, 96, 128, 132, 1000])

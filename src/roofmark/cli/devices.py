@@ -14,6 +14,7 @@ def devices(json: JsonOption = None) -> None:
 
     found = discovery.inventory()
     run = Run(describe_environment() | {"missing_backends": found.missing}, found.devices)
+    terminal.print_notices(found.warnings())
     if json == "-":
         sys.stdout.write(runfile.dumps(run))
         return

@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from roofmark.runner.session import Session
 
 INTERRUPTED = 130
+_OVERSUBSCRIBED = (
+    "--threads is above the {} CPUs that may be used, so roofs and shares will be off."
+)
 JsonOption = Annotated[
     str | None, option("PATH", "Write the run file. With -, print only it on stdout.", "--json")
 ]
@@ -40,7 +43,9 @@ def measuring(command: Callable[..., Planner]) -> Callable[..., None]:
 
 def _measure(
     planner: Planner,
-    device: Annotated[Values, option("ID", "An id from `roofmark devices`, or all.")] = None,
+    device: Annotated[
+        Values, option("ID", "From `roofmark devices`, or all. Default: the first GPU, else cpu.")
+    ] = None,
     threads: Annotated[Values, option("N", "CPU threads. Default: all that it may use.")] = None,
     seed: Annotated[Values, option("N", "Seed of the generated inputs. Default: 0.")] = None,
     peers: Annotated[bool, typer.Option("--peers", help="Time other libraries too.")] = False,
@@ -53,8 +58,10 @@ def _measure(
     ] = None,
     json: JsonOption = None,
 ) -> None:
+    from roofmark.backends import discovery, host
     from roofmark.backends.cpu.pool import MAX_THREADS
     from roofmark.cli.progress import Progress
+    from roofmark.report import terminal
     from roofmark.runner.plan import Selection, plan
     from roofmark.runner.session import Session, Settings
 
@@ -62,14 +69,19 @@ def _measure(
         devices=sweep("--device", device, str.lower),
         threads=sweep("--threads", threads, integer(1, MAX_THREADS)),
         seeds=sweep("--seed", seed, integer(0, 2**63 - 1)),
+        run_file=None if json is None or json == "-" else Path(json),
     )
     settings = Settings(
         peers=peers,
         budget_s=None if budget is None else single("--budget", budget, parse_seconds),
         timeout_s=None if timeout is None else single("--timeout", timeout, parse_seconds),
-        path=None if json is None or json == "-" else Path(json),
+        path=selection.run_file,
     )
     cases = plan(planner, selection)
+    if max(selection.threads, default=0) > host.default_threads():
+        terminal.print_notices([_OVERSUBSCRIBED.format(host.default_threads())])
+    if not selection.devices or "all" in selection.devices:
+        terminal.print_notices(discovery.inventory().warnings())
     session = Session(cases, settings)
     interrupted = False
     try:
@@ -90,20 +102,16 @@ def _show(session: "Session", as_json: bool) -> None:
 
     if as_json and not session.only_bad_input():
         sys.stdout.write(runfile.dumps(session.run))
-    elif not session.only_bad_input() and _anything_ran(session):
+    elif session.anything_ran():
         terminal.print_run(session.run)
     terminal.print_warnings(session.run)
-
-
-def _anything_ran(session: "Session") -> bool:
-    return any(result.status != "skipped" for result in session.run.results)
 
 
 def _status(session: "Session") -> int:
     results = session.run.results
     if session.input_errors:
         raise InputError("; ".join(dict.fromkeys(session.input_errors)))
-    if not _anything_ran(session):
+    if not session.anything_ran():
         reason = next(result.reason for result in results if result.implementation == OURS)
         raise InputError(f"nothing could run: {reason}")
     return int(any(result.status == "failed" for result in results))

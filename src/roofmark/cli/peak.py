@@ -11,10 +11,11 @@ _TESTS_HELP = (
 
 
 def peak(test: Annotated[Values, option("TEST", _TESTS_HELP, "-t", "--test")] = None) -> Planner:
-    """Measure the roofs: compute, bandwidth, latency and gather.
+    """Measure the roofs: compute, bandwidth, transfers, latency and gather.
 
     On a CPU, each runs on one thread and on all, unless --threads says otherwise.
     """
-    from roofmark.workloads.peak.benchmark import TESTS, plan
+    from roofmark.workloads.peak.benchmark import plan
+    from roofmark.workloads.peak.cases import TESTS
 
     return functools.partial(plan, tests=sweep("--test", test, choice(TESTS)) or TESTS)

@@ -1,1 +1,1 @@
-"""Records, the sampling loop, statistics and scoring. Only `verify` imports NumPy."""
+"""Records, sampling, statistics and scoring. Only `arrays` and `verify` use NumPy."""

@@ -7,12 +7,15 @@ is a `Trial`.
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal, Protocol
 
 from roofmark.core.device import Device, DeviceInfo
+from roofmark.core.errors import CannotRunError
 
 Params = Mapping[str, str | int | float | bool | list[str] | None]
 Metrics = Mapping[str, str | int | float | bool | None]
+Timer = Callable[[Callable[[int], object], range], float]  # As `Device.time`.
 RoofKind = Literal["limit", "reference"]
 
 OURS = "roofmark"
@@ -49,6 +52,8 @@ class Trial:
     `call(turn)` does the work once. The turn grows with every call, whoever makes it, and
     selects the input batch. `poison()` spoils the output, `fetch()` returns it, and
     `check(output, turn)` raises `WrongResultError` or returns any metrics of that output.
+    `timer` replaces the device's own, where the trial is about another span of time. Where
+    batches differ in size, `work` is their mean and each sample covers whole `cycle`s of them.
     """
 
     call: Callable[[int], object]
@@ -57,6 +62,8 @@ class Trial:
     check: Callable[[Any, int], Metrics | None]
     work: Work
     metrics: Metrics = field(default_factory=dict)
+    timer: Timer | None = None
+    cycle: int = 1
 
     def verify(self, device: Device, turn: int) -> Metrics:
         self.poison()
@@ -75,6 +82,9 @@ class Bound:
     prepare: Callable[[], Trial]
     floor_s: Callable[[Work, Work, float], float]
     kind: RoofKind = "limit"
+
+
+RoofKind = "limit"
 
 
 @dataclass(frozen=True)
@@ -105,6 +115,23 @@ class Case(Protocol):
 
 
 @dataclass(frozen=True)
+class Unsupported:
+    """A case that a planner knows the device cannot do."""
+
+    workload: str
+    name: str
+    reason: str
+    params: Params = field(default_factory=dict)
+
+    def prepare(self, device: Device) -> Problem:
+        raise CannotRunError(self.reason)
+
+
+def cpu_only(workload: str, name: str) -> Unsupported:
+    return Unsupported(workload, name, f"{workload} has no GPU kernel yet; use --device cpu")
+
+
+@dataclass(frozen=True)
 class Target:
     """What a workload plans its cases for."""
 
@@ -113,6 +140,7 @@ class Target:
     seed: int = 0
     room_bytes: int = 1 << 62  # What a default case may use.
     threads_chosen: bool = False  # The user gave the thread count.
+    run_file: Path | None = None  # It changes during the run, so it is never an input.
 
     def shrink(self, size: int, needed_bytes: Callable[[int], int]) -> int:
         """Halve a default size until it fits."""

@@ -1,6 +1,7 @@
 """What a device is, and the little that the harness needs from one."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -26,7 +27,10 @@ class Cache:
 
 @dataclass(frozen=True)
 class DeviceInfo:
-    """A device as the run file describes it. `caches` runs from the innermost level outward."""
+    """A device as the run file describes it.
+
+    `caches` runs from the innermost level outward. On a GPU, `threads` counts compute units.
+    """
 
     id: str
     name: str
@@ -36,7 +40,14 @@ class DeviceInfo:
     caches: tuple[Cache, ...] = ()
     isa: str = ""
     vector_bits: int = 0
+    vendor: str = ""
+    driver: str = ""
+    max_buffer_bytes: int = 1 << 62
     warnings: tuple[str, ...] = ()
+
+    @property
+    def backend(self) -> str:
+        return self.id.partition(":")[0]
 
     def memory_footprint_bytes(self, threads: int) -> int:
         """The least footprint that runs from memory."""
@@ -57,6 +68,9 @@ class Device(Protocol):
 
     @property
     def info(self) -> DeviceInfo: ...
+
+    def active(self) -> AbstractContextManager[object]:
+        """The calling thread may use the device while this is entered."""
 
     def available_bytes(self) -> int:
         """How much more can be allocated now."""

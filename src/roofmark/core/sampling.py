@@ -20,7 +20,7 @@ WARM_UP_WINDOW_S = 0.01
 STEADY_GAIN = 0.02  # Warm-up ends when a window is no more than this much faster than the last.
 STABLE_ERROR = 0.01
 MIN_ROUNDS = 5
-MAX_BATCH = 1 << 20
+MAX_BATCH = 1 << 14
 
 
 class Sampler:
@@ -70,7 +70,7 @@ class Sampler:
         return samples
 
     def fastest(self, candidates: Sequence[Trial], rounds: int = 3) -> Trial:
-        """The best of several variants that do the same work, by a short alternating search."""
+        """The best of several variants, by a short alternating search."""
         if len(candidates) == 1:
             return candidates[0]
         self._time(candidates[0], 1)
@@ -84,13 +84,17 @@ class Sampler:
                 if call_s < SAMPLE_S * 4:
                     self._time(trial, calls)
                 taken.append(self._time(trial, calls))
-        medians = [statistics.median(taken) for taken in times]
+        medians = [
+            statistics.median(taken) / max(trial.work.bytes_read, 1)  # Their reads may differ.
+            for trial, taken in zip(candidates, times, strict=True)
+        ]
         return candidates[medians.index(min(medians))]
 
     def _time(self, trial: Trial, calls: int) -> float:
+        calls += -calls % trial.cycle
         turns = range(self._turn, self._turn + calls)
         self._turn += calls
-        return self._device.time(trial.call, turns) / calls
+        return (trial.timer or self._device.time)(trial.call, turns) / calls
 
     def _warm_up(self, trial: Trial, limit_s: float) -> float:
         """Run until the time per call stops falling, and return that time."""
@@ -112,7 +116,10 @@ class Sampler:
             self._time(trial, calls)  # Take the caches back, while the last contender goes idle.
         elif switched:
             self._sleep(SETTLE_S)
-        return [self._time(trial, calls) for _ in range(math.ceil(VISIT_S / (call_s * calls)))]
+        started, samples = self._now(), [self._time(trial, calls)]
+        while self._now() - started < VISIT_S:
+            samples.append(self._time(trial, calls))
+        return samples
 
 
 def _batch(call_s: float) -> int:

@@ -2,47 +2,67 @@
 
 from collections.abc import Sequence
 
-from roofmark.core.case import Bound, RoofKind, Work
+from roofmark.backends.gpu.device import Gpu
+from roofmark.core.case import Bound, RoofKind, Trial, Work
 from roofmark.core.device import Device
-from roofmark.probes import compute, gather, launch, stream
+from roofmark.probes import mixes
+from roofmark.probes.cpu import compute, gather, launch, stream
+from roofmark.probes.gpu import compute as gpu_compute
+from roofmark.probes.gpu import launch as gpu_launch
+from roofmark.probes.gpu import stream as gpu_stream
 
 
 def compute_bound(device: Device, dtype: str, threads: int, seed: int) -> Bound:
+    def prepare() -> Trial:
+        if isinstance(device, Gpu):
+            return gpu_compute.prepare(
+                device, dtype, gpu_compute.native_width(device.info, dtype), seed
+            )
+        return compute.prepare(device, dtype, compute.native_width(dtype), threads, seed)
+
     return Bound(
-        f"compute/{dtype}",
-        lambda: compute.prepare(device, dtype, compute.native_width(dtype), threads, seed),
-        lambda work, probe, probe_s: probe_s * work.flops / probe.flops,
+        f"compute/{dtype}", prepare, lambda work, probe, probe_s: probe_s * work.flops / probe.flops
     )
 
 
 def bandwidth_bound(
     device: Device,
-    work: Work,
+    traffic: Work,
     footprint_bytes: int,
     threads: int,
     seed: int,
     kind: RoofKind = "limit",
 ) -> Bound:
-    """Streaming at the case's footprint, in the mix nearest to the case's own."""
-    mix = stream.nearest_mix(work.bytes_read, work.bytes_written)
+    """Streaming at the case's footprint, in the nearest mix.
+
+    `traffic` is what must cross the bus: the case's own bytes, or more if it uses lines in part.
+    """
+    mix = mixes.nearest_mix(traffic.bytes_read, traffic.bytes_written)
     # Far past the caches, a larger footprint costs memory and changes nothing.
-    probed_bytes = min(footprint_bytes, 2 * stream.memory_footprint_bytes(device.info, threads))
-    return Bound(
-        f"bandwidth/{mix}",
-        lambda: stream.prepare(device, mix, probed_bytes, threads, seed, may_bypass_cache=True),
-        lambda work, probe, probe_s: probe_s * _moved_bytes(work) / _moved_bytes(probe),
-        kind,
-    )
+    probed_bytes = min(footprint_bytes, 2 * mixes.memory_footprint_bytes(device.info, threads))
+
+    def prepare() -> Trial:
+        if isinstance(device, Gpu):
+            return gpu_stream.prepare(device, mix, probed_bytes, seed)
+        return stream.prepare(device, mix, probed_bytes, threads, seed, may_bypass_cache=True)
+
+    def floor_s(work: Work, probe: Work, probe_s: float) -> float:
+        return probe_s * _moved_bytes(traffic) / _moved_bytes(probe)
+
+    return Bound(f"bandwidth/{mix}", prepare, floor_s, kind)
 
 
 def gather_bound(
-    device: Device, rows: gather.Rows, batches: Sequence[gather.Lookups], threads: int
+    device: Device, rows: gather.Rows, batches: Sequence[gather.Lookups], threads: int, cycle: int
 ) -> Bound:
-    return Bound("gather", lambda: gather.prepare(device, rows, batches, threads), _one_call)
+    return Bound("gather", lambda: gather.prepare(device, rows, batches, threads, cycle), _one_call)
 
 
-def launch_bound(device: Device, parts: int) -> Bound:
-    return Bound("launch", lambda: launch.prepare(device, parts), _one_call)
+def launch_bound(device: Device, parts: int, kind: RoofKind = "limit") -> Bound:
+    """On a GPU, the gap between queued launches. On a CPU, a dispatch to `parts` threads."""
+    if isinstance(device, Gpu):
+        return Bound("launch", lambda: gpu_launch.prepare(device, "gap"), _one_call, kind)
+    return Bound("launch", lambda: launch.prepare(device, parts), _one_call, kind)
 
 
 def _one_call(work: Work, probe: Work, probe_s: float) -> float:

@@ -20,7 +20,7 @@ def device_details(device: DeviceInfo) -> str:
         for cache in device.caches
     ]
     parts = [
-        threads(device.threads),
+        threads(device.threads) if device.backend == "cpu" else f"{device.threads} compute units",
         vectors,
         *caches,
         f"memory {format_bytes(device.memory_bytes)}",

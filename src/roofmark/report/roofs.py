@@ -54,7 +54,9 @@ def _grids(results: Sequence[Result]) -> list[_Grid]:
         _Grid(
             "Compute, G op/s",
             lambda r: r.case.startswith("compute/"),
-            lambda r: _joined(f"width {r.params['width']}" if _swept(results, r) else "", _team(r)),
+            lambda r: _joined(
+                f"width {r.params['width']}" if _swept(results, r) or not _team(r) else "", _team(r)
+            ),
             _variant,
             lambda r: r.gflop_per_s,
         ),
@@ -91,9 +93,16 @@ def _grids(results: Sequence[Result]) -> list[_Grid]:
             lambda r: (r.items_per_s or 0) / 1e6,
         ),
         _Grid(
+            "Transfer, GB/s",
+            lambda r: r.case.startswith("transfer/"),
+            _variant,
+            lambda r: r.params.get("host_memory", "on device"),
+            lambda r: r.gb_per_s,
+        ),
+        _Grid(
             "Launch, us",
             lambda r: r.case.startswith("launch/"),
-            _team,
+            lambda r: _team(r) or "empty kernel",
             _variant,
             lambda r: (r.median_s or 0) * 1e6,
         ),
@@ -113,7 +122,15 @@ def _table(grid: _Grid, results: list[Result]) -> Table:
         found = (cells.get((row, column)) for column in columns)
         figures = [format_figure(grid.figure(each) or 0) if each else "" for each in found]
         table.add_row(Text(f"  {row}"), *figures)
+    paper = {grid.column(result): _paper(result) for result in results}
+    if any(paper.values()):
+        figures = [format_figure(paper[column]) if paper[column] else "" for column in columns]
+        table.add_row("  on paper", *figures, style="dim")
     return table
+
+
+def _paper(result: Result) -> float:
+    return float(result.metrics.get("paper_gflop_per_s") or result.metrics.get("paper_gb_per_s", 0))
 
 
 def _swept(results: Sequence[Result], one: Result) -> bool:
@@ -121,7 +138,7 @@ def _swept(results: Sequence[Result], one: Result) -> bool:
 
 
 def _variant(result: Result) -> str:
-    return result.case.partition("/")[2]
+    return result.case.partition("/")[2].replace("_", " ")
 
 
 def _team(result: Result) -> str:

@@ -38,11 +38,18 @@ def print_warnings(run: Run, console: Console | None = None) -> None:
     for result in run.results:
         for warning in result.warnings:
             cases.setdefault(warning, []).append(result.case)
-    for warning, names in cases.items():
-        distinct = list(dict.fromkeys(names))
-        where = ", ".join(distinct[:4]) + (f" and {len(distinct) - 4} more" * (len(distinct) > 4))
-        line = Text.assemble(("warning: ", "yellow"), printable(f"{warning} ({where})"))
+    print_notices([f"{warning} ({_some(names)})" for warning, names in cases.items()], console)
+
+
+def print_notices(warnings: Sequence[str], console: Console | None = None) -> None:
+    for warning in warnings:
+        line = Text.assemble(("warning: ", "yellow"), printable(warning))
         (console or _console(stderr=True)).print(line, soft_wrap=True)
+
+
+def _some(names: list[str]) -> str:
+    distinct = list(dict.fromkeys(names))
+    return ", ".join(distinct[:4]) + f" and {len(distinct) - 4} more" * (len(distinct) > 4)
 
 
 def print_devices(devices: Sequence[DeviceInfo], missing: Mapping[str, str]) -> None:

@@ -3,9 +3,10 @@
 import itertools
 import json
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from roofmark.backends import discovery, host
-from roofmark.core.case import Case, Planner, Target
+from roofmark.core.case import Case, Planner, Target, Unsupported
 from roofmark.core.device import DeviceInfo
 from roofmark.core.errors import InputError
 
@@ -21,22 +22,41 @@ class Selection:
     devices: list[str] = field(default_factory=list)
     threads: list[int] = field(default_factory=list)
     seeds: list[int] = field(default_factory=list)
+    run_file: Path | None = None
 
 
 def plan(planner: Planner, selection: Selection) -> dict[DeviceInfo, list[Case]]:
-    room_bytes = int((host.available_bytes() - _WORKER_BYTES) * _DEFAULT_SHARE_OF_MEMORY)
-    return {
-        info: _cases(planner, selection, info, room_bytes)
-        for info in discovery.select(selection.devices)
+    """With no device named, a workload that the default GPU cannot run goes to the CPU."""
+    planned = {
+        info: _cases(planner, selection, info) for info in discovery.select(selection.devices)
     }
+    first, cases = next(iter(planned.items()))
+    runnable = {case.workload for case in cases if not isinstance(case, Unsupported)}
+    moved = {case.workload for case in cases} - runnable
+    if moved and not selection.devices and first.backend != "cpu":
+        (cpu,) = discovery.select(["cpu"])
+        planned[first] = [case for case in cases if case.workload in runnable]
+        planned[cpu] = [case for case in _cases(planner, selection, cpu) if case.workload in moved]
+    return {info: cases for info, cases in planned.items() if cases}
 
 
-def _cases(planner: Planner, selection: Selection, info: DeviceInfo, room_bytes: int) -> list[Case]:
+def _room_bytes(info: DeviceInfo) -> int:
+    """What a default case may use. The host holds a GPU case's data too, to make and check it."""
+    room_bytes = host.available_bytes() - _WORKER_BYTES
+    if info.backend != "cpu":
+        room_bytes = min(room_bytes // 2, info.memory_bytes)
+    return int(room_bytes * _DEFAULT_SHARE_OF_MEMORY)
+
+
+def _cases(planner: Planner, selection: Selection, info: DeviceInfo) -> list[Case]:
+    room_bytes = _room_bytes(info)
     planned = (
         case
         for threads in selection.threads or [info.threads]
         for seed in selection.seeds or [0]
-        for case in planner(Target(info, threads, seed, room_bytes, bool(selection.threads)))
+        for case in planner(
+            Target(info, threads, seed, room_bytes, bool(selection.threads), selection.run_file)
+        )
     )
     cases = list(itertools.islice(planned, MAX_CASES + 1))
     if len(cases) > MAX_CASES:

@@ -40,6 +40,7 @@ class Session:
     def __init__(self, plan: Mapping[DeviceInfo, Sequence[Case]], settings: Settings) -> None:
         if settings.path:
             runfile.check_writable(settings.path)
+        self._replacing = bool(settings.path and settings.path.exists())
         self._plan = plan
         self._settings = settings
         self.run = Run(describe_environment(), list(plan))
@@ -58,10 +59,17 @@ class Session:
                     self.run.results.extend(outcome.results)
                     if outcome.input_error:
                         self.input_errors.append(outcome.input_error)
-                    if settings.path and not self.only_bad_input():
+                    if settings.path and self._worth_saving():
                         runfile.write(self.run, settings.path)
                     observer.finished([] if outcome.input_error else outcome.results)
 
     def only_bad_input(self) -> bool:
-        """Such a run has nothing to show, and must not replace an earlier run's file."""
         return len(self.run.results) == len(self.input_errors)
+
+    def anything_ran(self) -> bool:
+        attempted = sum(result.status != "skipped" for result in self.run.results)
+        return attempted > len(self.input_errors)
+
+    def _worth_saving(self) -> bool:
+        """A run with nothing to show must not replace an earlier run's file."""
+        return self.anything_ran() or not (self._replacing or self.only_bad_input())

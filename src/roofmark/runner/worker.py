@@ -66,7 +66,8 @@ def serve(info: DeviceInfo, connection: Connection, stage: Any) -> None:
         try:
             device = device or discovery.open_device(info)
             connection.send(Clock(running=True))
-            reply = Finished(execute(job, device, on_stage))
+            with device.active():
+                reply = Finished(execute(job, device, on_stage))
         except Exception as error:
             reply = Broke(describe(error), bad_input=isinstance(error, InputError))
         gc.collect()  # Give the case's memory back before the next asks what is free.

@@ -77,9 +77,7 @@ def test_a_damaged_entry_is_rebuilt(report, tmp_path):
 
 def test_a_host_programs_own_cache_stays_where_it_was(python, tmp_path):
     (tmp_path / "host.py").write_text("import numba\n@numba.njit(cache=True)\ndef f(): return 1\n")
-    code = (
-        "from roofmark.probes import launch; launch.prepare(None, 1).call(0); import host; host.f()"
-    )
+    code = "import host, roofmark.probes.cpu.launch as p; p.prepare(None, 1).call(0); host.f()"
     python(code, cwd=tmp_path)
     assert list((tmp_path / "__pycache__").glob("host.f-*.nbi"))
 
@@ -88,3 +86,15 @@ def test_a_capture_that_cannot_be_keyed_is_refused():
     table = [1, 2]
     with pytest.raises(TypeError, match="cannot capture"):
         jit.kernel()(lambda: table[0])
+
+
+def test_an_edit_during_a_run_does_not_poison_the_cache(report, python, tmp_path):
+    shutil.copytree(Path(roofmark.__file__).parent, tmp_path / "roofmark")
+    code = """
+import kernels, pathlib
+simd = pathlib.Path("roofmark/backends/cpu/simd.py")
+simd.write_text(simd.read_text().replace("builder.mul(x, y)", "builder.add(x, y)"))
+kernels.report(2)
+"""
+    assert python(code, cwd=tmp_path, ROOFMARK_CACHE_DIR=tmp_path / "cache") == "[14] 1"
+    assert report(2) == "[9] 1"

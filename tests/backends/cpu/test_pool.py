@@ -66,7 +66,7 @@ def test_helpers_keep_off_one_cpu_and_the_caller_is_left_alone():
 def test_a_forked_child_gets_its_own_threads(python):
     code = """
 import os, numpy as np
-from roofmark.probes import launch
+from roofmark.probes.cpu import launch
 trial = launch.prepare(None, 2)
 trial.call(1)
 if os.fork() == 0:

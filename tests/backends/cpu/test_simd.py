@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from roofmark.backends.cpu import jit, simd
-from roofmark.probes import compute, stream
+from roofmark.probes.cpu import compute, stream
 
 FMA = r"\b(?:vfmadd\d+p[sdh]|fmla)\b"
 
@@ -102,7 +102,7 @@ def test_kernels_are_right_and_in_bounds_with_no_vector_extensions(python):
 def test_bounds_checking_sees_a_vector_that_overruns(python):
     code = """
 import numpy as np
-from roofmark.probes import stream
+from roofmark.probes.cpu import stream
 a = np.ones(127, np.uint32)
 try:
     read = stream.kernel("read", 4, stream.Variant(1, False))

@@ -120,6 +120,7 @@ def test_a_batch_is_a_sequence_over_any_buffer():
         (lambda: encode([b"a"], "brotli"), "no codec"),
         (lambda: encode([b"a"], "lz4", 13), "no level 13"),
         (lambda: encode(b"abc", "lz4"), "Batch.split"),
+        (lambda: encode(np.zeros(9, "u1"), "lz4"), "Batch.split"),
         (lambda: encode(["text"], "lz4"), "not str"),
         (lambda: decode([b"\x10a"], "lz4", [1, 2]), "1 chunks and 2 sizes"),
         (lambda: decode([b"\x10a"], "lz4", [1 << 40]), "limit"),

@@ -3,6 +3,7 @@ import gzip
 import numpy as np
 import pytest
 
+import roofmark
 from roofmark.workloads.compression import corpus, encode
 
 
@@ -20,6 +21,7 @@ def test_each_file_is_chunked_on_its_own(measure, tmp_path):
     assert (results[3]["bytes_read"], results[3]["bytes_written"]) == (packed, total)
     assert results[2]["metrics"]["ratio"] == results[3]["metrics"]["ratio"] == total / packed
     assert all(row["gb_per_s"] == pytest.approx(total / row["median_s"] / 1e9) for row in results)
+    assert {row["roof"]["kind"] for row in results} == {"reference"}
     assert "b.gz is in a format that is usually compressed" in results[0]["warnings"][0]
 
 
@@ -51,3 +53,16 @@ def test_the_public_corpus_beside_the_wheel(measure, data):
     assert [row["verified"] for row in results] == [True] * 8
     size = sum(path.stat().st_size for path in (data / "corpus").iterdir())
     assert results[0]["bytes_read"] == size
+
+
+def test_the_run_file_is_not_an_input_and_outlives_a_run_of_nothing(command, tmp_path):
+    path = tmp_path / "run.json"
+    path.write_text("an earlier run " * 10_000)
+    (tmp_path / "a").write_text("abc")
+    assert command("compress", "--size", "100TiB", "--json", path).status == 2
+    assert path.read_text().startswith("an earlier run")
+    assert (
+        command("compress", tmp_path, "--codec", "lz4", "--budget", "5ms", "--json", path).status
+        == 0
+    )
+    assert roofmark.load(path).results[0].bytes_read == 3

@@ -24,7 +24,7 @@ def test_a_trace_is_sliced_folded_and_subset(path):
         ([5, 1, 2, 7], [0, 1, 3, 4, 4]),
         ([-1, 0, 3], [0, 0, 1, 2, 3]),
     ]
-    assert trace.first_tables(1).modulo(4).indices.tolist() == [1, 1, 2, -1]
+    assert traces.read(path, 4).first_tables(1).indices.tolist() == [1, 1, 2, -1]
 
 
 @pytest.mark.parametrize(
@@ -83,3 +83,8 @@ def test_the_goodbooks_trace(measure, data):
     results = measure("embedding", "--trace", data / "embedding/goodbooks_tokens_t3_bs10000.npz")
     assert [(row["items"], row["verified"]) for row in results] == [(187_340, True)] * 3
     assert "fit in cache" in results[0]["warnings"][0]
+
+
+def test_unsigned_hashes_fold(path):
+    np.savez(path, **TRACE | {"indices": np.full(7, 2**64 - 3, np.uint64)})
+    assert traces.read(path, 1000).indices.tolist() == [(2**64 - 3) % 1000] * 7

@@ -139,6 +139,8 @@ def test_bad_lookups_name_the_place_on_any_host(indices, offsets, message):
         (lambda t: embedding.quantize([np.array([[1, np.nan]])], "int8"), "row 0 has a NaN"),
         (lambda t: embedding.quantize([np.array([[1], [1e5]])], "fp16"), "row 1 has"),
         (lambda t: embedding.quantize(np.ones((3, 4)), "int8"), "list of 2-D arrays"),
+        (lambda t: embedding.lookup(t, [[1], [1, 2]], [0, 1]), "not an array"),
+        (lambda t: embedding.quantize(None, "int8"), "list of 2-D arrays"),
         (lambda t: embedding.quantize([], "int8"), "at least one"),
         (lambda t: embedding.quantize([np.ones((3, 4))], "int3"), "no table dtype"),
         (lambda t: embedding.from_rows([np.ones((3, 70), "u1")], [64], "int8"), "are 68 uint8"),
@@ -147,3 +149,12 @@ def test_bad_lookups_name_the_place_on_any_host(indices, offsets, message):
 def test_bad_arguments(call, message):
     with pytest.raises(InputError, match=message):
         call(embedding.quantize([np.ones((2, 13))], "fp16"))
+
+
+@pytest.mark.parametrize("rows", [1, 1000])
+def test_the_check_of_a_long_bag_still_notices_one_row(rows):
+    tables = embedding.quantize([RANDOM.normal(size=(rows, 64))], "int8")
+    indices, offsets = RANDOM.integers(rows, size=3000, dtype="i4"), np.array([0, 3000])
+    reference.check(embedding.lookup(tables, indices, offsets), tables, indices, offsets)
+    with pytest.raises(WrongResultError):
+        reference.check(embedding.lookup(tables, indices[1:], [0, 2999]), tables, indices, offsets)

@@ -1,4 +1,5 @@
 import gzip
+import os
 
 import numpy as np
 import pytest
@@ -67,6 +68,9 @@ def test_duplicates_are_added_and_reported(read):
         ("1 1 1\n2 two 1\n", "line 2: 'two' is not a number"),
         ("1 1.5 1\n", "line 1: index '1.5'"),
         ("1 99999999999999999999 1\n", "line 1: index"),
+        ("1,1,5\n2,,2,7\n", "line 2: a field is empty"),
+        ("%%MatrixMarket matrix\n3 3 1\n2 1 1.5\n", "Matrix Market"),
+        (gzip.compress(CLEAN.encode(), mtime=0), "name it .gz"),
         ("1 1 0,5\n", "line 1: .* decimals with a point"),
         ("1;1;0,5\n", "line 1: .* decimals with a point"),
         ("2\n3 3\n4 1 1\n", "line 3: .* outside the header's shape"),
@@ -114,3 +118,9 @@ def test_the_command_on_a_public_file_beside_scipy(measure, data):
     ] * 2
     assert ("add", "scipy") in ran
     assert results[0]["items"] == 200_000
+
+
+def test_a_pipe_is_refused(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(InputError, match="not a regular file"):
+        sparse.read(tmp_path / "pipe")

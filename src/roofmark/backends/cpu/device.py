@@ -1,5 +1,6 @@
 """The CPU as a device."""
 
+import contextlib
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,6 +21,9 @@ CACHES_ASSUMED = (
 @dataclass(frozen=True)
 class CpuDevice:
     info: DeviceInfo
+
+    def active(self) -> contextlib.nullcontext[None]:
+        return contextlib.nullcontext()
 
     def available_bytes(self) -> int:
         return host.available_bytes()

@@ -12,6 +12,7 @@ from roofmark.backends.cpu.native import address, copy_bytes
 # Bits to keep and bits to set, to make random bits a float of either sign from 1/8 up to 2.
 _FLOAT_MASKS = {
     "float16": (0x8FFF, 0x3000),
+    "bfloat16": (0x81FF, 0x3E00),
     "float32": (0x81FF_FFFF, 0x3E00_0000),
     "float64": (0x803F_FFFF_FFFF_FFFF, 0x3FC0_0000_0000_0000),
 }

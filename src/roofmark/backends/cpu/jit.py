@@ -3,6 +3,7 @@
 Numba's own cache has four traps, and this module closes them:
 
 - Stale code. An entry's folder is a hash of every source file that the kernel can import.
+  A process whose sources changed under it stops using the cache.
 - The wrong kernel. Each specialisation has its own symbol and its own file.
 - Misses. What a closure captures is keyed by name, not by pickle.
 - Nowhere writable. The kernel is then compiled in each process.
@@ -10,7 +11,6 @@ Numba's own cache has four traps, and this module closes them:
 A host program's Numba settings and cache are untouched.
 """
 
-import functools
 import inspect
 import pickle
 import sys
@@ -32,7 +32,7 @@ Function = Callable[..., Any]
 
 _PACKAGE = Path(__file__).parents[2]
 # The layers let a kernel import only from these folders and its own.
-_SHARED_SOURCES = (_PACKAGE / "core", _PACKAGE / "backends" / "cpu", _PACKAGE / "probes")
+_SHARED_SOURCES = [_PACKAGE / name for name in ("core", "backends/cpu", "probes", "probes/cpu")]
 # Kernels never allocate, so they need no reference counts.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False}
 
@@ -72,7 +72,7 @@ class Kernel:
         with self._lock:
             if self._dispatcher is None:
                 dispatcher = numba.njit(self._function, **_OPTIONS)
-                dispatcher._cache = _DiskCache(self._function.__name__, self._source.parent)
+                dispatcher._cache = _cache_for(self._function.__name__, self._source.parent)
                 with compiling():
                     dispatcher.compile(self._argument_types)
                 dispatcher.disable_compile()
@@ -105,18 +105,30 @@ def _identity(value: object) -> str:
     return f"{value.__module__}.{name}"
 
 
-@functools.cache
 def _source_digest(folder: Path) -> str:
     return cache.digest([path.read_bytes() for path in sorted(folder.glob("*.py"))])
+
+
+# A file that changes after this may or may not be the code in memory.
+_DIGESTS_AT_IMPORT = {
+    folder: _source_digest(folder) for folder in (*_SHARED_SOURCES, *_PACKAGE.glob("workloads/*/"))
+}
+
+
+def _cache_for(name: str, own_sources: Path) -> Any:
+    digests = {folder: _source_digest(folder) for folder in (*_SHARED_SOURCES, own_sources)}
+    if any(_DIGESTS_AT_IMPORT.setdefault(folder, now) != now for folder, now in digests.items()):
+        return caching.NullCache()
+    return _DiskCache(name, list(digests.values()))
 
 
 class _DiskCache(caching.NullCache):  # type: ignore[misc]
     """Numba's cache interface, over our own store."""
 
-    def __init__(self, name: str, own_sources: Path) -> None:
+    def __init__(self, name: str, source_digests: list[str]) -> None:
         self._name = name
         self._folder = cache.digest(
-            [_source_digest(folder) for folder in (*_SHARED_SOURCES, own_sources)],
+            source_digests,
             (sys.version, numba.__version__, llvmlite.__version__, np.__version__),
             (numba.config.BOUNDSCHECK, int(numba.config.OPT)),
         )

@@ -24,6 +24,8 @@ def element_pointer(
     context: Any, builder: Any, array_type: Any, array: Any, index: Any, checked_bytes: int = 0
 ) -> Any:
     """The address of a flat index. `NUMBA_BOUNDSCHECK=1` checks the bytes that start there."""
+    if isinstance(array_type, types.CPointer):
+        return builder.gep(array, [index])
     view = context.make_array(array_type)(context, builder, array)
     if checked_bytes and context.enable_boundscheck:
         items = -(-checked_bytes * 8 // array_type.dtype.bitwidth)
@@ -38,6 +40,21 @@ def address(typer: Any, array: Any, index: Any) -> Any:
         return builder.ptrtoint(element_pointer(context, builder, array, *args), _I64)
 
     return types.int64(array, types.int64), build
+
+
+@intrinsic
+def data_of(typer: Any, array_id: Any) -> Any:
+    """The first element of the NumPy array with this `id`, as a pointer to bytes.
+
+    This is NumPy's own `PyArray_DATA`. It lets one kernel take arrays of any shape and strides,
+    and costs far less than asking for the address in Python. The caller keeps the array alive.
+    """
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        field = builder.add(args[0], _I64(object.__basicsize__))
+        return builder.load(builder.inttoptr(field, _BYTES.as_pointer()))
+
+    return types.CPointer(types.uint8)(types.int64), build
 
 
 @intrinsic

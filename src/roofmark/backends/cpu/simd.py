@@ -2,9 +2,11 @@
 
 A `Vector` may be longer than a register, and is then a row of registers: that is how a kernel
 asks for twelve accumulators, or for a whole embedding row. Memory operations take a contiguous
-array and a flat index into it, and read or write there whatever the array's own dtype is.
+array, or a pointer to bytes, and a flat index into it. They read or write there whatever the
+array's own dtype is.
 """
 
+import functools
 import operator
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -14,11 +16,10 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
-from roofmark.backends.cpu import isa
+from roofmark.backends.cpu import conversions, isa
 from roofmark.backends.cpu.native import assembly, element_pointer, intrinsic
 
 _I8, _I32 = ir.IntType(8), ir.IntType(32)
-_FLOATS = {16: ir.HalfType(), 32: ir.FloatType(), 64: ir.DoubleType()}
 
 
 class Vector(types.Type):  # type: ignore[misc]
@@ -37,9 +38,11 @@ class Vector(types.Type):  # type: ignore[misc]
 
     def registers(self) -> Iterator[tuple[int, Any]]:
         """Each register's first element and LLVM type. The last may be short."""
-        scalar = _FLOATS[self.bits] if self.is_float else ir.IntType(self.bits)
         for first in range(0, self.length, self.lanes):
-            yield first, ir.VectorType(scalar, min(self.lanes, self.length - first))
+            yield (
+                first,
+                conversions.register_type(self.element, min(self.lanes, self.length - first)),
+            )
 
 
 @register_model(Vector)
@@ -72,6 +75,83 @@ def load(typer: Any, kind: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
+def load_strided(typer: Any, kind: Any, pointer: Any, index: Any, stride_bytes: Any) -> Any:
+    """Elements at any distance. A literal stride of -1 to 2 elements loads whole registers."""
+    result = kind.instance_type
+    size = result.bits // 8
+    literal = getattr(stride_bytes, "literal_value", None)
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        start = element_pointer(context, builder, pointer, args[1], args[2])
+
+        def load_at(place: int, loaded_type: Any) -> Any:
+            moved = builder.gep(start, [builder.mul(args[3], args[3].type(place))])
+            return builder.load(_offset(builder, moved, 0, loaded_type), align=1)
+
+        registers = []
+        for first, register in result.registers():
+            count = register.count
+            if literal == size:
+                loaded = load_at(first, register)
+            elif literal == 0:
+                loaded = _broadcast(builder, load_at(0, register.element), register)
+            elif literal == -size:
+                loaded = _shuffle(
+                    builder, load_at(first + count - 1, register), list(range(count))[::-1]
+                )
+            elif literal == 2 * size and count > 1:
+                # The second half starts an element early, so that it ends at the last one wanted.
+                second = _offset(builder, start, (2 * first + count - 1) * size, register)
+                picks = [lane + (lane >= count) for lane in range(0, 2 * count, 2)]
+                loaded = _shuffle(
+                    builder, load_at(first, register), picks, builder.load(second, align=1)
+                )
+            else:
+                loaded = register(ir.Undefined)
+                for lane in range(count):
+                    loaded = builder.insert_element(
+                        loaded, load_at(first + lane, register.element), _I32(lane)
+                    )
+            registers.append(loaded)
+        return _join(builder, registers)
+
+    # Numba keeps one implementation for each signature, so a literal must be part of it.
+    stride_type = types.int64 if literal is None else stride_bytes
+    return result(kind, pointer, types.int64, stride_type), build
+
+
+@intrinsic
+def transpose(
+    typer: Any, kind: Any, target: Any, target_index: Any, target_stride: Any,
+    source: Any, source_index: Any, source_stride: Any,
+) -> Any:  # fmt: skip
+    """Copy a square block whose rows are one register each, swapping rows and columns."""
+    ((_, register),) = kind.instance_type.registers()
+    count, half = register.count, register.count // 2
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        def row_pointers(base: Any, index: Any, stride: Any) -> list[Any]:
+            places = (builder.add(index, builder.mul(stride, stride.type(n))) for n in range(count))
+            return [_offset(builder, builder.gep(base, [place]), 0, register) for place in places]
+
+        rows = [builder.load(pointer, align=1) for pointer in row_pointers(*args[4:])]
+        zips = [
+            [lane // 2 + lane % 2 * count + side for lane in range(count)] for side in (0, half)
+        ]
+        for _ in range(count.bit_length() - 1):
+            rows = [
+                _shuffle(builder, rows[n], picks, rows[n + half])
+                for n in range(half)
+                for picks in zips
+            ]
+        for row, pointer in zip(rows, row_pointers(*args[1:4]), strict=True):
+            builder.store(row, pointer, align=1)
+
+    index = types.int64
+    return types.void(kind, target, index, index, source, index, index), build
+
+
+@intrinsic
 def accumulate(typer: Any, total: Any, scale: Any, kind: Any, array: Any, index: Any) -> Any:
     """`total + scale * values`, for values stored as another element, "u4" included.
 
@@ -89,8 +169,8 @@ def accumulate(typer: Any, total: Any, scale: Any, kind: Any, array: Any, index:
             if stored.bits == 4:
                 values = builder.sitofp(_load_nibbles(builder, pointer, packed.count), earlier.type)
             else:
-                values = _convert(
-                    builder, builder.load(pointer, align=1), stored, total, earlier.type
+                values = conversions.convert(
+                    builder, builder.load(pointer, align=1), stored.element, total.element
                 )
             sums.append(
                 _multiply_add(builder, values, _broadcast(builder, args[1], earlier.type), earlier)
@@ -167,12 +247,15 @@ def fma(typer: Any, a: Any, b: Any, c: Any) -> Any:
 
 @intrinsic
 def convert(typer: Any, kind: Any, value: Any) -> Any:
-    """The same values as another element: float to float, or between floats and integers."""
+    """The same values as another element, rounded to nearest. The shapes must be the same."""
     result = kind.instance_type
+    if value.of(result.element) != result:
+        return None
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pairs = zip(cgutils.unpack_tuple(builder, args[1]), result.registers(), strict=True)
-        return _join(builder, [_convert(builder, x, value, result, to) for x, (_, to) in pairs])
+        registers = cgutils.unpack_tuple(builder, args[1])
+        elements = value.element, result.element
+        return _join(builder, [conversions.convert(builder, x, *elements) for x in registers])
 
     return result(kind, value), build
 
@@ -189,49 +272,70 @@ def _load_nibbles(builder: Any, pointer: Any, count: int) -> Any:
 
 
 def _multiply_add(builder: Any, x: Any, y: Any, z: Any) -> Any:
-    if isinstance(x.type.element, ir.IntType):
-        return builder.add(builder.mul(x, y), z)
-    name = f"llvm.fmuladd.v{x.type.count}{x.type.element.intrinsic_name}"
-    return _call(builder, name, x.type, [x, y, z])
+    if _is_float(x):
+        return _float_function("fmuladd", builder, x, y, z)
+    return builder.add(builder.mul(x, y), z)
 
 
 def _broadcast(builder: Any, scalar: Any, register: Any) -> Any:
-    if register.element == _FLOATS[16]:
+    if scalar.type != register.element:  # Numba has no float16 scalar.
         scalar = builder.fptrunc(scalar, register.element)
     seed = builder.insert_element(register(ir.Undefined), scalar, _I32(0))
     return _shuffle(builder, seed, [0] * register.count)
 
 
-def _convert(builder: Any, x: Any, source: Vector, target: Vector, register: Any) -> Any:
-    if source.element == target.element:
-        return x
-    if source.element == "f16" and not isa.host().half_conversion:
-        return _convert(builder, _widen_half(builder, x), source.of("f32"), target, register)
-    if source.is_float and target.is_float:
-        return (builder.fpext if target.bits > source.bits else builder.fptrunc)(x, register)
-    if source.is_float:
-        return builder.fptosi(x, register)
-    return (builder.uitofp if source.element[0] == "u" else builder.sitofp)(x, register)
+def _lanewise(build_register: Callable[..., Any], arity: int) -> Callable[..., Any]:
+    """An operation on vectors of one type, from what it does to one register of each."""
+
+    def unary(typer: Any, a: Any) -> Any:
+        return a(a), _each_register(build_register)
+
+    def binary(typer: Any, a: Any, b: Any) -> Any:
+        return a(a, a), _each_register(build_register)
+
+    return intrinsic(unary if arity == 1 else binary)
 
 
-def _widen_half(builder: Any, x: Any) -> Any:
-    """float16 to float32 in integer operations: LLVM's own route calls a library we lack."""
-    ints, floats = (ir.VectorType(scalar, x.type.count) for scalar in (_I32, _FLOATS[32]))
-    bits = builder.zext(builder.bitcast(x, ir.VectorType(ir.IntType(16), x.type.count)), ints)
-    magnitude = builder.shl(builder.and_(bits, ints(0x7FFF)), ints(13))
-    rebiased = builder.fmul(builder.bitcast(magnitude, floats), floats(2.0**112))
-    special = builder.icmp_unsigned(">=", magnitude, ints(0x7C00 << 13))
-    exponent = builder.select(special, ints(0x7F800000), ints(0))
-    sign = builder.shl(builder.and_(bits, ints(0x8000)), ints(16))
-    widened = builder.or_(builder.or_(builder.bitcast(rebiased, ints), exponent), sign)
-    return builder.bitcast(widened, floats)
+def _is_float(register: Any) -> bool:
+    return not isinstance(register.type.element, ir.IntType)
+
+
+def _float_function(name: str, builder: Any, *registers: Any) -> Any:
+    kind = registers[0].type
+    return _call(
+        builder, f"llvm.{name}.v{kind.count}{kind.element.intrinsic_name}", kind, list(registers)
+    )
+
+
+def _extreme(comparison: str, builder: Any, x: Any, y: Any) -> Any:
+    """As NumPy's on x86: a NaN wins, and a tie gives the second."""
+    if not _is_float(x):
+        return builder.select(builder.icmp_signed(comparison, x, y), x, y)
+    chosen = builder.select(builder.fcmp_ordered(comparison, x, y), x, y)
+    return builder.select(builder.fcmp_unordered("uno", x, x), x, chosen)
+
+
+def _negative(builder: Any, x: Any) -> Any:
+    return builder.fneg(x) if _is_float(x) else builder.sub(x.type(0), x)
+
+
+def _absolute(builder: Any, x: Any) -> Any:
+    if _is_float(x):
+        return _float_function("fabs", builder, x)
+    return _extreme(">", builder, x, _negative(builder, x))
+
+
+minimum = _lanewise(functools.partial(_extreme, "<"), 2)
+maximum = _lanewise(functools.partial(_extreme, ">"), 2)
+negative = _lanewise(_negative, 1)
+absolute = _lanewise(_absolute, 1)
+sqrt = _lanewise(functools.partial(_float_function, "sqrt"), 1)
 
 
 def _define_operator(python: Any, on_floats: str, on_integers: str) -> None:
-    @intrinsic
-    def operation(typer: Any, a: Any, b: Any) -> Any:
-        instruction = on_floats if a.is_float else on_integers
-        return a(a, a), _each_register(lambda builder, x, y: getattr(builder, instruction)(x, y))
+    operation = _lanewise(
+        lambda builder, x, y: getattr(builder, on_floats if _is_float(x) else on_integers)(x, y), 2
+    )
 
     def implement(a, b):  # type: ignore[no-untyped-def]  # Numba compares the two signatures.
         return (lambda a, b: operation(a, b)) if isinstance(a, Vector) and a == b else None
@@ -240,7 +344,9 @@ def _define_operator(python: Any, on_floats: str, on_integers: str) -> None:
 
 
 _define_operator(operator.add, "fadd", "add")
+_define_operator(operator.sub, "fsub", "sub")
 _define_operator(operator.mul, "fmul", "mul")
+_define_operator(operator.truediv, "fdiv", "sdiv")
 
 
 def _store(array: Any, value: Vector, streaming: bool) -> Any:
@@ -254,7 +360,9 @@ def _store(array: Any, value: Vector, streaming: bool) -> Any:
             else:
                 builder.store(register, pointer, align=1)
 
-    return (types.void(array, types.int64, value), build) if array.mutable else None
+    return (
+        (types.void(array, types.int64, value), build) if getattr(array, "mutable", True) else None
+    )
 
 
 def _scalar_type(kind: Vector) -> Any:
@@ -284,9 +392,9 @@ def _offset(builder: Any, pointer: Any, size_bytes: int, pointee: Any) -> Any:
     return builder.bitcast(moved, pointee.as_pointer())
 
 
-def _shuffle(builder: Any, register: Any, lane_numbers: list[int]) -> Any:
+def _shuffle(builder: Any, register: Any, lane_numbers: list[int], second: Any = None) -> Any:
     mask = ir.VectorType(_I32, len(lane_numbers))(lane_numbers)
-    return builder.shuffle_vector(register, register, mask)
+    return builder.shuffle_vector(register, second or register, mask)
 
 
 def _call(builder: Any, name: str, result: Any, arguments: list[Any]) -> Any:

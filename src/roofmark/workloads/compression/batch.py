@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from roofmark.backends import host
 from roofmark.backends.cpu import memory
+from roofmark.core.arrays import as_array
 from roofmark.core.errors import InputError
 
 ALIGNMENT = 16
@@ -42,8 +43,11 @@ class Batch(Sequence[memoryview]):
     def _of(cls, chunks: Iterable[Any]) -> Self:
         if isinstance(chunks, cls):
             return chunks
-        if isinstance(chunks, bytes | bytearray | memoryview | str) or not isinstance(
-            chunks, Iterable
+        flat = isinstance(chunks, np.ndarray) and chunks.ndim < 2 and not chunks.dtype.hasobject
+        if (
+            flat
+            or isinstance(chunks, bytes | bytearray | memoryview | str)
+            or not isinstance(chunks, Iterable)
         ):
             raise InputError("chunks must be a Batch or a sequence of buffers; see Batch.split")
         sources = [as_bytes(chunk) for chunk in chunks]
@@ -132,7 +136,7 @@ def as_bytes(data: Any) -> NDArray[np.uint8]:
 
 def counts(values: ArrayLike, name: str) -> NDArray[np.int64]:
     """A read-only copy, because the kernels trust what has been checked once."""
-    array = np.asarray(values)
+    array = as_array(values, name)
     if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
         raise InputError(f"{name} must be a sequence of whole numbers")
     array = array.astype(np.int64)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from roofmark.backends.cpu import memory
-from roofmark.core.case import Metrics, Params, Problem, Target, Trial, Work
+from roofmark.core.case import Case, Metrics, Params, Problem, Target, Trial, Work, cpu_only
 from roofmark.core.device import Device, require_memory
 from roofmark.core.errors import InputError
 from roofmark.probes import bounds
@@ -19,6 +19,7 @@ from roofmark.workloads.compression.batch import Batch
 from roofmark.workloads.compression.corpus import SYNTHETIC
 from roofmark.workloads.compression.engine import Engine
 
+DIRECTIONS = ("compress", "decompress")
 DEFAULT_CHUNK_BYTES = 1 << 16
 _BYTES_PER_CHUNK = 200  # Padding, the codec's margin and the lists of offsets and sizes.
 
@@ -101,8 +102,11 @@ class CompressionCase:
         from roofmark.workloads.compression.wheel import WheelEngine
 
         sizes = self.source.sizes
+        corpus_bytes = sum(sizes) * isinstance(self.source, Synthetic)
         require_memory(
-            _needed_bytes(sizes, self.chunk_size), device.available_bytes(), "this input"
+            _needed_bytes(sizes, self.chunk_size) + corpus_bytes,
+            device.available_bytes(),
+            "this input",
         )
         plain = inputs.to_batch(sizes, self.source.contents(), self.chunk_size, self.threads)
         parts = api.parts_for(plain, self.threads)
@@ -127,7 +131,7 @@ class CompressionCase:
             peers={"cramjam": lambda: trial(WheelEngine(self.codec, parts))},
             bounds=[
                 bounds.bandwidth_bound(device, work, footprint_bytes, self.threads, 0, "reference"),
-                bounds.launch_bound(device, parts),
+                bounds.launch_bound(device, parts, "reference"),
             ],
             metrics={
                 "level": device.info.level(footprint_bytes, self.threads),
@@ -149,14 +153,18 @@ class Sweep:
     level: Sequence[int] = ()
     size: Sequence[int] = ()
 
-    def __call__(self, target: Target) -> Iterator[CompressionCase]:
+    def __call__(self, target: Target) -> Iterator[Case]:
+        if target.info.backend != "cpu":
+            names = itertools.product(self.codec or codecs.CODECS, DIRECTIONS)
+            yield from (cpu_only("compression", "/".join(name)) for name in names)
+            return
         chosen = [codecs.find(name) for name in self.codec or codecs.CODECS]
         for level in self.level:
             if not any(codec.has_level(level) for codec in chosen):
                 chosen[-1].check_level(level)
         for source, codec, chunk_size, level, direction in itertools.product(
             self._sources(target), chosen, self.chunk_size or [DEFAULT_CHUNK_BYTES],
-            self.level or [codecs.DEFAULT_LEVEL], ("compress", "decompress"),
+            self.level or [codecs.DEFAULT_LEVEL], DIRECTIONS,
         ):  # fmt: skip
             if codec.has_level(level):
                 yield CompressionCase(
@@ -166,7 +174,7 @@ class Sweep:
     def _sources(self, target: Target) -> Iterator[Files | Synthetic]:
         names = self.inputs or [SYNTHETIC + "mixed"]
         if paths := tuple(name for name in names if not name.startswith(SYNTHETIC)):
-            yield Files(paths, tuple(inputs.list_files(paths)))
+            yield Files(paths, tuple(inputs.list_files(paths, target.run_file)))
         usual = target.shrink(
             target.info.memory_footprint_bytes(target.threads),
             lambda size: _needed_bytes([size], DEFAULT_CHUNK_BYTES) + size,

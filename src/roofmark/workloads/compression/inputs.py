@@ -42,13 +42,17 @@ class File:
             return bool(_PACKED_FORMAT.match(file.read(16)))
 
 
-def list_files(names: Sequence[str]) -> list[File]:
+def list_files(names: Sequence[str], run_file: Path | None) -> list[File]:
     """The named files and every regular file under the named folders, apart from empty ones."""
+    written = run_file and run_file.resolve()
     paths: list[Path] = []
     for named in map(Path, names):
         if named.is_dir():
             tree = os.walk(named, onerror=_unreadable)
-            paths += sorted(Path(folder, name) for folder, _, files in tree for name in files)
+            found = sorted(Path(folder, name) for folder, _, files in tree for name in files)
+            paths += [path for path in found if not written or path.resolve() != written]
+        elif named.resolve() == written:
+            raise InputError(f"{named} is both an input and the --json file; choose another path")
         elif named.is_file():
             paths.append(named)
         else:

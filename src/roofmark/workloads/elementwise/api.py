@@ -1,54 +1,58 @@
 """The public elementwise calls."""
 
-import functools
-import numbers
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from roofmark.backends.cpu import device as cpu
-from roofmark.backends.cpu import memory, pool
-from roofmark.core.errors import InputError
-from roofmark.workloads.elementwise.kernel import add_contiguous
+from roofmark.backends.cpu import pool
+from roofmark.backends.cuda.arrays import is_device_array
+from roofmark.workloads.elementwise import arguments, iterator, on_cpu, on_gpu, operations
+from roofmark.workloads.elementwise.operations import Operation
 
-GRAIN = 1 << 15
+_ADD = operations.OPERATIONS["add"]
+_ON_HOST = frozenset([np.ndarray, float, int, type(None)])
 
 
 def add(
-    a: NDArray[Any],
-    b: NDArray[Any],
+    a: Any,
+    b: Any,
     alpha: float = 1.0,
-    out: NDArray[Any] | None = None,
+    out: Any = None,
     *,
     device: str = "cpu",
     threads: int | None = None,
-) -> NDArray[Any]:
-    """`a + alpha * b` for float32 arrays of one shape, rounded once where the CPU can fuse."""
-    threads = pool.thread_count(threads, device)
-    for name, array in (("a", a), ("b", b), ("out", a if out is None else out)):
-        if not isinstance(array, np.ndarray) or array.dtype != np.float32:
-            raise InputError(f"{name} must be a float32 array")
-        if array.shape != a.shape:
-            raise InputError(f"{name} has shape {array.shape}, but a has {a.shape}")
-    if not isinstance(alpha, numbers.Real):
-        raise InputError(f"alpha must be a real number, not {alpha!r}")
-    if out is None:
-        out = memory.empty(a.shape, np.float32)
-    elif not out.flags.carray:
-        raise InputError("out must be contiguous, aligned and writable")
-    parts = pool.parts_for(a.size, GRAIN, threads)
-    streaming = 3 * out.nbytes > _cache_bytes(parts) and out is not a and out is not b
-    add_contiguous(parts, _flat(a, out), _flat(b, out), out.reshape(-1), alpha, streaming)
-    return out
+) -> Any:
+    """`a + alpha * b`, rounded once where the device can fuse the two."""
+    return _run(_ADD, (a, b), alpha, out, device, threads)
 
 
-def _flat(operand: NDArray[Any], out: NDArray[Any]) -> NDArray[Any]:
-    if not operand.flags.aligned or (operand is not out and np.may_share_memory(operand, out)):
-        operand = operand.copy()
-    return operand.ravel()
+def apply(
+    op: str | np.ufunc, *operands: Any, out: Any = None, alpha: float = 1.0, device: str = "cpu",
+    threads: int | None = None,
+) -> Any:  # fmt: skip
+    """What the NumPy ufunc `op`, or the one of that name, gives. Add and subtract take `alpha`.
+
+    Operands broadcast, and may overlap `out`. With CUDA arrays, it runs on their device.
+    """
+    return _run(operations.find(op), operands, alpha, out, device, threads)
 
 
-@functools.cache
-def _cache_bytes(threads: int) -> int:
-    return cpu.discover()[0].caches[-1].capacity_bytes(threads)
+def _run(
+    operation: Operation,
+    given: tuple[Any, ...],
+    alpha: Any,
+    out: Any,
+    device: str,
+    threads: int | None,
+) -> Any:
+    threads = pool.thread_count(threads)
+    for each in (*given, out):
+        if device != "cpu" or (type(each) not in _ON_HOST and is_device_array(each)):
+            return on_gpu.run(operation, given, alpha, out, device)
+    operands, factor, dtype = arguments.resolve(operation, given, alpha)
+    if out is not None:
+        arguments.check_out(out, dtype)
+        if out.dtype == dtype and (out.flags.forc or not arguments.overlaps_itself(out)):
+            return on_cpu.run(operation, operands, factor, dtype, out, threads)
+        iterator.broadcast_shape([each.shape for each in operands], out.shape)
+    return arguments.deliver(on_cpu.run(operation, operands, factor, dtype, None, threads), out)

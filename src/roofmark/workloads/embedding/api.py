@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from roofmark.backends import host
 from roofmark.backends.cpu import memory, pool
+from roofmark.core.arrays import as_array
 from roofmark.core.errors import InputError
 from roofmark.workloads.embedding.kernel import PRUNED, pooling_kernel
 from roofmark.workloads.embedding.tables import Tables
@@ -40,7 +41,7 @@ def lookup(
         raise InputError("tables must come from embedding.quantize or embedding.from_rows")
     if pooling not in POOLINGS:
         raise InputError(f"no pooling {pooling!r}; choose from {', '.join(POOLINGS)}")
-    if out_dtype not in OUT_DTYPES:
+    if getattr(out_dtype, "__name__", out_dtype) not in OUT_DTYPES:
         raise InputError(f"no out_dtype {out_dtype!r}; choose from {', '.join(OUT_DTYPES)}")
     rows = integers(indices, "indices")
     edges = integers(offsets, "offsets").astype(np.int64, copy=False)
@@ -69,13 +70,13 @@ def lookup(
 
 def integers(values: ArrayLike, name: str) -> NDArray[Any]:
     """A contiguous int32 or int64 vector, copied only if it is not one already."""
-    array = np.asarray(values)
+    array = as_array(values, name)
     if array.ndim != 1 or (array.size and array.dtype.kind not in "iu"):
         raise InputError(
             f"{name} must be a 1-D array of integers, not {array.dtype}{list(array.shape)}"
         )
     if array.dtype == np.uint64 and array.size and array.max() >= 1 << 63:
-        raise InputError(f"{name} holds {array.max()}, which is out of range")
+        raise InputError(f"{name} holds {array.max()}, which is out of range; fold hashes first")
     dtype = np.int32 if array.dtype == np.int32 else np.int64
     return (
         array
@@ -126,7 +127,7 @@ def _place(bag: int, batch: int) -> str:
 
 
 def _weights(weights: ArrayLike, count: int) -> NDArray[np.float32]:
-    array = np.asarray(weights)
+    array = as_array(weights, "weights")
     if array.shape != (count,) or array.dtype.kind not in "fiu":
         raise InputError(f"weights must be {count} numbers, not {array.dtype}{list(array.shape)}")
     return np.require(array, np.float32, ["C", "A"])

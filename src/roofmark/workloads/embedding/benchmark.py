@@ -9,10 +9,11 @@ from typing import Any, ClassVar
 import numpy as np
 
 from roofmark.backends.cpu import pool, trials
-from roofmark.core.case import Params, Problem, Target, Work
+from roofmark.core.case import Case, Params, Problem, Target, Work, cpu_only
 from roofmark.core.device import Device, DeviceInfo, require_memory
 from roofmark.core.errors import InputError
-from roofmark.probes import bounds, gather
+from roofmark.probes import bounds
+from roofmark.probes.cpu import gather
 from roofmark.workloads.embedding import api, generate, peers, reference, traces
 from roofmark.workloads.embedding.generate import Batch
 from roofmark.workloads.embedding.tables import BITS, RowFormat, Tables, table_bytes
@@ -52,7 +53,6 @@ class GeneratedCase:
             self.tables * table_bytes(RowFormat(self.dtype, self.dim), self.rows)
             + self.rows
             + bags * self.dim * _OUTPUT_BYTES_PER_VALUE
-            + bags * self.bag[1] * 32  # The probe's check.
             + self._batch_count(info) * bags * (16 + 4 * self.bag[1])
         )
 
@@ -100,11 +100,10 @@ class TraceCase:
         return given | {"trace": str(self.trace)}
 
     def prepare(self, device: Device) -> Problem:
-        trace = traces.read(self.trace)
-        trace = trace.first_tables(self.tables or trace.tables)
         if self.rows and self.rows > generate.MAX_ROWS:
             raise InputError(f"the limit is {generate.MAX_ROWS} rows")
-        trace = trace.modulo(self.rows) if self.rows else trace
+        trace = traces.read(self.trace, self.rows)
+        trace = trace.first_tables(self.tables or trace.tables)
         row_counts = [self.rows] * trace.tables if self.rows else trace.row_counts()
         if trace.indices.min(initial=0) < -1 or max(row_counts) > generate.MAX_ROWS:
             raise InputError(
@@ -113,11 +112,11 @@ class TraceCase:
             )
         row, batch = RowFormat(self.dtype, self.dim), self.batch or trace.batch
         batches = trace.batches(batch)
-        needed_bytes = sum(table_bytes(row, rows) for rows in row_counts)
+        needed_bytes = sum(table_bytes(row, rows) for rows in row_counts) + trace.indices.nbytes
         needed_bytes += trace.tables * batch * self.dim * _OUTPUT_BYTES_PER_VALUE
         require_memory(needed_bytes, device.available_bytes(), "this trace")
         tables = generate.random_tables(row, row_counts, self.seed, self.threads)
-        problem = _problem(device, tables, batches, self.threads, self.seed)
+        problem = _problem(device, tables, batches, self.threads, self.seed, len(batches))
         return replace(problem, warnings=[] if problem.metrics["level"] == "memory" else [IN_CACHE])
 
 
@@ -134,7 +133,10 @@ class Sweep:
     indices: Sequence[str] = ()
     trace: Sequence[Path] = ()
 
-    def __call__(self, target: Target) -> Iterator[GeneratedCase | TraceCase]:
+    def __call__(self, target: Target) -> Iterator[Case]:
+        if target.info.backend != "cpu":
+            yield cpu_only("embedding", "lookup")
+            return
         common = target.threads, target.seed
         for dtype, dim in itertools.product(self.dtype or BITS, self.dim or [64]):
             sizes: list[Sequence[int | None]] = [self.tables, self.rows, self.batch]
@@ -165,7 +167,7 @@ def _with_default_rows(case: GeneratedCase, target: Target) -> GeneratedCase:
 
 
 def _problem(
-    device: Device, tables: Tables, batches: list[Batch], threads: int, seed: int
+    device: Device, tables: Tables, batches: list[Batch], threads: int, seed: int, cycle: int = 1
 ) -> Problem:
     row = tables._formats[0]
     bags = len(batches[0].offsets) - 1
@@ -187,15 +189,20 @@ def _problem(
         batch = batches[turn % len(batches)]
         reference.check(output, tables, batch.indices, batch.offsets)
 
+    parts = pool.parts_for(items + bags + 1, api.GRAIN, threads)
     footprint_bytes = _distinct_rows(tables, lookups) * row.row_bytes
     rows = gather.Rows(tables._storage, tables._starts, row.row_bytes)
     return Problem(
-        ours=lambda: trials.allocating(lookup, check, work),
-        peers={"pytorch": lambda: peers.pytorch(tables, batches, threads, check, work)},
+        ours=lambda: replace(trials.allocating(lookup, check, work), cycle=cycle),
+        peers={
+            "pytorch": lambda: replace(
+                peers.pytorch(tables, batches, threads, check, work), cycle=cycle
+            )
+        },
         bounds=[
-            bounds.gather_bound(device, rows, lookups, threads),
+            bounds.gather_bound(device, rows, lookups, parts, cycle),
             bounds.compute_bound(device, "fp32", threads, seed),
-            bounds.launch_bound(device, pool.parts_for(items + bags, api.GRAIN, threads)),
+            bounds.launch_bound(device, parts),
         ],
         metrics={
             "level": device.info.level(footprint_bytes, threads),

@@ -8,7 +8,7 @@ from numba import types
 
 from roofmark.backends.cpu import isa, jit, pool, simd
 from roofmark.backends.cpu.isa import CACHE_LINE_BYTES
-from roofmark.probes.gather import touches
+from roofmark.probes.cpu.gather import touches
 from roofmark.workloads.embedding.tables import BITS, RowFormat
 
 PRUNED = -1

@@ -1,11 +1,12 @@
 """Making tables from float weights, or from rows that another library packed."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from roofmark.core.arrays import as_array
 from roofmark.core.errors import InputError
 from roofmark.workloads.embedding.tables import BITS, RowFormat, Tables
 
@@ -16,7 +17,7 @@ _HALF_HEADER_SLACK = 1.05  # How much coarser a row's step may get for the sake 
 
 def quantize(weights: Sequence[ArrayLike], dtype: str | Sequence[str]) -> Tables:
     """Pack float arrays of [rows, dim], each row over its own range. `dtype` may vary by table."""
-    arrays = [_matrix(each, number) for number, each in enumerate(weights)]
+    arrays = _matrices(weights)
     formats, headers = [], []
     for number, (array, name) in enumerate(zip(arrays, _each(dtype, len(arrays)), strict=True)):
         plain = RowFormat(name, array.shape[1])
@@ -53,7 +54,7 @@ def from_rows(
     """Take uint8 arrays of [rows, row bytes] in another library's layout, losing nothing."""
     if layout not in LAYOUTS:
         raise InputError(f"no layout {layout!r}; choose from {', '.join(LAYOUTS)}")
-    arrays = [_matrix(each, number) for number, each in enumerate(rows)]
+    arrays = _matrices(rows)
     formats = []
     for name, dim in zip(_each(dtype, len(arrays)), _each(dims, len(arrays)), strict=True):
         if not isinstance(dim, int | np.integer):
@@ -110,13 +111,15 @@ def _row_blocks(array: NDArray[Any]) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, len(array), step))
 
 
-def _matrix(table: ArrayLike, number: int) -> NDArray[Any]:
-    array = np.asarray(table)
-    if array.ndim != 2:
-        raise InputError(
-            f"table {number} has shape {array.shape}; pass a list of 2-D arrays, one for each table"
-        )
-    return array
+def _matrices(tables: Sequence[ArrayLike]) -> list[NDArray[Any]]:
+    arrays = [
+        as_array(table, "a table")
+        for table in (tables if isinstance(tables, Iterable) else [tables])
+    ]
+    for number, array in enumerate(arrays):
+        if array.ndim != 2:
+            raise InputError(f"table {number} has shape {array.shape}; pass a list of 2-D arrays")
+    return arrays
 
 
 def _each(value: Any, count: int) -> list[Any]:

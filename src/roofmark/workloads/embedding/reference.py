@@ -50,7 +50,9 @@ def pool(
             bags, firsts = np.unique(np.searchsorted(edges, places, "right") - 1, return_index=True)
             sums[bags, columns] += np.add.reduceat(values, firsts)
             magnitudes[bags] += np.add.reduceat(largest, firsts)
-        tolerance[:, columns] = ((np.diff(edges) + 3) * magnitudes * 2.0**-24)[:, None]
+        # A long sum's roundings mostly cancel. Its worst case would let a wrong sum through.
+        roundings = np.minimum(np.diff(edges), 8 * np.sqrt(np.diff(edges))) + 3
+        tolerance[:, columns] = (roundings * magnitudes * 2.0**-24)[:, None]
     return sums, tolerance
 
 

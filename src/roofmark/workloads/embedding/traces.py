@@ -31,11 +31,6 @@ class Trace:
         offsets = self.offsets[: count * self.batch + 1]
         return Trace(self.indices[: offsets[-1]], offsets, count, self.batch)
 
-    def modulo(self, rows: int) -> "Trace":
-        """Fold hashed ids into a table. Pruned rows stay pruned."""
-        folded = np.where(self.indices == -1, -1, self.indices % rows).astype(np.int32)
-        return Trace(folded, self.offsets, self.tables, self.batch)
-
     def row_counts(self) -> list[int]:
         """Each table's largest index plus one."""
         tables = np.split(self.indices, self.offsets[self.batch : -1 : self.batch])
@@ -58,11 +53,15 @@ class Trace:
         return batches
 
 
-def read(path: Path) -> Trace:
+def read(path: Path, rows: int | None = None) -> Trace:
+    """With `rows`, hashed ids are folded into that many. Pruned rows stay pruned."""
     indices, offsets, lengths = _arrays(path)
     try:
         if lengths.ndim != 2 or not lengths.size:
             raise InputError(f"lengths has shape {lengths.shape}; {_FORM}")
+        if rows and indices.dtype.kind in "iu":
+            folded = (indices % np.array(rows, f"{indices.dtype.kind}8")).astype(np.int32)
+            indices = np.where(indices == -1, -1, folded)
         indices = api.integers(indices, "indices")
         offsets = api.integers(offsets, "offsets").astype(np.int64)
         if len(offsets) != lengths.size + 1:
@@ -87,7 +86,7 @@ def _arrays(path: Path) -> list[NDArray[Any]]:
             members = {Path(each.filename).stem.lower(): each for each in archive.infolist()}
             if missing := [key for key in _KEYS if key not in members]:
                 raise InputError(f"{path} has no {missing[0]!r}; {_FORM}")
-            host.require(3 * sum(members[key].file_size for key in _KEYS), f"reading {path}")
+            host.require(4 * sum(members[key].file_size for key in _KEYS), f"reading {path}")
             return [
                 np.lib.format.read_array(archive.open(members[key]), allow_pickle=False)
                 for key in _KEYS

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from roofmark.backends.cpu import fill, trials
-from roofmark.core.case import Params, Problem, Target, Work
+from roofmark.core.case import Case, Params, Problem, Target, Work, cpu_only
 from roofmark.core.device import Device, require_memory
 from roofmark.core.errors import InputError
 from roofmark.probes import bounds
@@ -82,7 +82,7 @@ class SparseCase:
             },
             bounds=[
                 bounds.bandwidth_bound(device, work, footprint_bytes, threads, 0, "reference"),
-                bounds.launch_bound(device, api.parts_for(work.items, threads)),
+                bounds.launch_bound(device, api.parts_for(work.items, threads), "reference"),
             ],
             metrics={
                 "level": device.info.level(footprint_bytes, threads),
@@ -109,7 +109,10 @@ class Sweep:
     index_base: Sequence[int] = ()
     nnz: Sequence[int] = ()
 
-    def __call__(self, target: Target) -> Iterator[SparseCase]:
+    def __call__(self, target: Target) -> Iterator[Case]:
+        if target.info.backend != "cpu":
+            yield from (cpu_only("sparse", op) for op in self.op or BY_NAME)
+            return
         for tensor in self.tensors or [DEFAULT_TENSOR]:
             for source, op, shift in itertools.product(
                 self._sources(tensor, target), self.op or BY_NAME, self.shift or ["all"]

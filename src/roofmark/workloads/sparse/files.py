@@ -12,6 +12,8 @@ from roofmark.workloads.sparse.tensor import Tensor
 
 def read(path: str | os.PathLike[str], index_base: int = 1) -> Tensor:
     """Read a `.tns` or `.tns.gz` file as float64. Duplicates are added, with a warning."""
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"path must be a file's name, not {path!r}")
     tensor, duplicates = read_counting_duplicates(Path(path), index_base)
     if duplicates:
         warnings.warn(duplicates_notice(path, duplicates), stacklevel=2)
@@ -21,9 +23,8 @@ def read(path: str | os.PathLike[str], index_base: int = 1) -> Tensor:
 def read_counting_duplicates(path: Path, index_base: int) -> tuple[Tensor, int]:
     if index_base not in (0, 1):
         raise InputError(f"index_base must be 0 or 1, not {index_base!r}")
-    if ".mtx" in path.name.lower():
-        # It would parse as .tns, with its size line as an entry and its symmetry lost.
-        raise InputError(f"{path}: Matrix Market files are not supported; convert it to .tns")
+    if path.exists() and not path.is_file():  # It is read more than once.
+        raise InputError(f"{path} is not a regular file; save it to one first")
     try:
         coords, values, shape = tns.read(path, index_base)
         tensor = Tensor(coords, values, shape)

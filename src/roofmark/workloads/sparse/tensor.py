@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from roofmark.core.arrays import as_array
 from roofmark.core.errors import InputError
 from roofmark.workloads.sparse import keys
 
@@ -92,10 +93,7 @@ def _shape(shape: Iterable[int]) -> tuple[int, ...]:
 
 
 def _coords(coords: ArrayLike, shape: tuple[int, ...]) -> NDArray[Any]:
-    try:
-        places = np.asarray(coords)
-    except ValueError as error:
-        raise InputError("coords must have the same length in every mode") from error
+    places = as_array(coords, "coords")
     if not places.size:
         return np.zeros((len(shape), 0), np.int64)
     if places.ndim != 2 or len(places) != len(shape) or places.dtype.kind not in "iu":
@@ -113,7 +111,7 @@ def _coords(coords: ArrayLike, shape: tuple[int, ...]) -> NDArray[Any]:
 
 
 def _values(data: ArrayLike, count: int) -> NDArray[Any]:
-    values = np.asarray(data)
+    values = as_array(data, "data")
     if values.shape != (count,) or values.dtype.kind not in "biufc":
         raise InputError(f"data must be {count} numbers, not {values.dtype}{list(values.shape)}")
     return values.astype(values.dtype.newbyteorder("="), copy=False)
@@ -122,7 +120,11 @@ def _values(data: ArrayLike, count: int) -> NDArray[Any]:
 def _fill(value: Any, dtype: np.dtype[Any]) -> Any:
     try:
         fill = dtype.type(value)
-        if np.ndim(fill) == 0 and (dtype.kind in "fc" or fill == value):
+        if (
+            np.ndim(fill) == 0
+            and not isinstance(value, str | None)
+            and (dtype.kind in "fc" or fill == value)
+        ):
             return fill
     except (OverflowError, TypeError, ValueError):
         pass

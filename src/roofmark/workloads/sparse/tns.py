@@ -15,6 +15,7 @@ from roofmark.backends import host
 from roofmark.core.errors import InputError
 
 _COMMENT = re.compile(r"#.*|^[ \t]*[;%].*", re.M)
+_EMPTY_FIELD = re.compile(r"(?:^|[,;])[ \t]*[,;][ \t]*[^\s,;]", re.M)
 _CHUNK_CHARS = 1 << 22
 _MAX_LINE_CHARS = 1 << 16
 _BYTES_PER_FIELD = 32  # Parsing, packing and sorting together.
@@ -151,10 +152,18 @@ def _chunks(path: Path) -> Iterator[tuple[int, str]]:
         while text := file.read(_CHUNK_CHARS):
             rest = file.readline(_MAX_LINE_CHARS)
             if len(rest) == _MAX_LINE_CHARS or "\0" in text:
-                raise InputError("this is not text with an entry a line; save it as ASCII or UTF-8")
+                raise InputError(
+                    "this is not UTF-8 text with an entry a line; if it is gzip, name it .gz"
+                )
             text += rest
+            if number == 1 and text.lstrip().lower().startswith("%%matrixmarket"):
+                # It would parse, with its size line as an entry and its symmetry lost.
+                raise InputError("Matrix Market files are not supported; convert it to .tns")
             if any(mark in text for mark in "#;%"):
                 text = _COMMENT.sub("", text)
+            if ("," in text or ";" in text) and (gap := _EMPTY_FIELD.search(text)):
+                line = number + text.count("\n", 0, gap.start())
+                raise InputError(f"line {line}: a field is empty")
             yield number, _space_separated(text)
             number += text.count("\n")
 

@@ -10,8 +10,7 @@ from roofmark.backends.cpu.isa import CACHE_LINE_BYTES
 from roofmark.core.case import Trial, Work
 from roofmark.core.device import Device, require_memory
 from roofmark.core.verify import expect
-
-_WORDS_PER_LINE = CACHE_LINE_BYTES // 8
+from roofmark.probes.walk import random_cycle
 
 
 @jit.kernel(jit.reads(np.uint64), jit.writes(np.uint64), types.int64)
@@ -24,13 +23,10 @@ def _chase(links: Any, places: Any, loads: int) -> None:
 
 
 def prepare(device: Device, footprint_bytes: int, seed: int) -> Trial:
-    lines = max(2, footprint_bytes // CACHE_LINE_BYTES)
-    require_memory(lines * (CACHE_LINE_BYTES + 16), device.available_bytes(), "the latency probe")
+    require_memory(footprint_bytes * 5 // 4, device.available_bytes(), "the latency probe")
     # Odd, so that a walk around a power-of-two cycle never ends where it began.
     loads = (1 << 18 if footprint_bytes <= device.info.caches[0].size_bytes * 8 else 1 << 15) + 1
-    cycle = np.random.default_rng(seed).permutation(lines).astype(np.uint64) * _WORDS_PER_LINE
-    links = memory.huge(lines * _WORDS_PER_LINE, np.uint64)
-    links[cycle] = np.roll(cycle, -1)
+    links, cycle = random_cycle(footprint_bytes, CACHE_LINE_BYTES, seed)
     places = np.repeat(cycle[:1], 2)
     walked = 0
 
@@ -43,6 +39,6 @@ def prepare(device: Device, footprint_bytes: int, seed: int) -> Trial:
         call=call,
         poison=lambda: memory.poison(places[1:]),
         fetch=lambda: places[1:],
-        check=lambda end, turn: expect(end, cycle[[walked % lines]], what="the walk's end"),
+        check=lambda end, turn: expect(end, cycle[[walked % len(cycle)]], what="the walk's end"),
         work=Work(items=loads),
     )

@@ -9,17 +9,15 @@ from numba import types
 
 from roofmark.backends.cpu import fill, isa, jit, memory, pool, simd
 from roofmark.backends.cpu.native import compiler_barrier
-from roofmark.core.case import Trial, Work
-from roofmark.core.device import Device, DeviceInfo, require_memory
+from roofmark.core.case import Trial
+from roofmark.core.device import Device, require_memory
 from roofmark.core.sampling import Sampler
-from roofmark.core.units import GIB, MIB
+from roofmark.core.units import MIB
 from roofmark.core.verify import blocks, expect
+from roofmark.probes import mixes
 
-# How many arrays each mix reads and writes.
-MIXES = {"read": (1, 0), "write": (0, 1), "copy": (1, 1), "triad": (2, 1)}
 _BLOCK = 128  # Elements. Every variant's step divides it.
 _BYTES_PER_CALL = 32 * MIB  # A thread repeats a small footprint, so that dispatch does not count.
-_ALPHA = 2.0  # Its products are exact, so fused and unfused hosts agree to the bit.
 
 
 @dataclass(frozen=True)
@@ -28,17 +26,6 @@ class Variant:
 
     ways: int
     streaming: bool
-
-
-def memory_footprint_bytes(info: DeviceInfo, threads: int) -> int:
-    """A footprint of which the last-level cache holds a negligible share."""
-    least = info.memory_footprint_bytes(threads)
-    return max(least, min(4 * least, GIB))
-
-
-def nearest_mix(bytes_read: int, bytes_written: int) -> str:
-    written = bytes_written / max(1, bytes_read + bytes_written)
-    return min(MIXES, key=lambda mix: abs(MIXES[mix][1] / sum(MIXES[mix]) - written))
 
 
 @functools.cache
@@ -118,7 +105,7 @@ def prepare_variants(
     width: int | None,
     variants: list[Variant],
 ) -> list[Trial]:
-    reads, writes = MIXES[mix]
+    reads, writes = mixes.MIXES[mix]
     span = max(1, footprint_bytes // (4 * (reads + writes) * threads * _BLOCK)) * _BLOCK
     if span * 4 >= MIB and span // _BLOCK % 2 == 0:
         span += _BLOCK  # Regions a power of two apart would compete for the same cache sets.
@@ -138,21 +125,16 @@ def prepare_variants(
     b = array(2, count) if reads == 2 else a
     if mix == "write":
         a[:] = a[0]
-    work = Work(
-        bytes_read=4 * count * reads * repeats,
-        bytes_written=4 * count * writes * repeats,
-        flops=2 * count * repeats if mix == "triad" else 0,
-    )
     lanes = min(width or _BLOCK, simd.lanes("u32"))
 
     def trial(variant: Variant) -> Trial:
         sweep = kernel(mix, lanes, variant)
         return Trial(
-            call=lambda turn: sweep(threads, a, b, out, span, repeats, _ALPHA),
+            call=lambda turn: sweep(threads, a, b, out, span, repeats, mixes.ALPHA),
             poison=lambda: memory.poison(out),
             fetch=lambda: out,
             check=lambda output, turn: _check(mix, a, b, output, repeats),
-            work=work,
+            work=mixes.work(mix, count * repeats),
             metrics={"ways": variant.ways, "streaming_stores": variant.streaming},
         )
 
@@ -161,14 +143,9 @@ def prepare_variants(
 
 def _check(mix: str, a: Any, b: Any, out: Any, repeats: int) -> None:
     if mix == "read":
-        total = a.sum(dtype=np.uint32, keepdims=True) * np.uint32(repeats)
-        expect(out.sum(dtype=np.uint32, keepdims=True), total, what="the checksum")
-        return
-    for block in blocks(len(out)):
-        if mix == "write":
-            expected = np.full_like(out[block], a[0] + repeats)
-        elif mix == "copy":
-            expected = a[block]
-        else:
-            expected = (a[block].view("f4") + _ALPHA * b[block].view("f4")).view(np.uint32)
-        expect(out[block], expected, first=block.start)
+        mixes.check_sum(out, a, repeats)
+    elif mix == "write":
+        for block in blocks(len(out)):
+            expect(out[block], np.full_like(out[block], a[0] + repeats), first=block.start)
+    else:
+        mixes.check_copied(out, a, b if mix == "triad" else None)

@@ -14,7 +14,7 @@ from roofmark.backends.cpu.isa import CACHE_LINE_BYTES
 from roofmark.core.case import Trial, Work
 from roofmark.core.device import Device, require_memory
 from roofmark.core.sampling import Sampler
-from roofmark.core.verify import expect
+from roofmark.core.verify import blocks, expect
 
 _LINES_AHEAD = (16, 32, 64, 128)
 _LOOKUPS_PER_THREAD = 1 << 16
@@ -80,7 +80,9 @@ def _kernel(row_bytes: int, index_dtype: np.dtype[Any], locality: int) -> pool.P
     return touch_rows
 
 
-def prepare(device: Device, rows: Rows, batches: Sequence[Lookups], threads: int) -> Trial:
+def prepare(
+    device: Device, rows: Rows, batches: Sequence[Lookups], threads: int, cycle: int = 1
+) -> Trial:
     """The fastest prefetch distance and hint for these rows. The batches rotate."""
     totals = memory.empty(threads * _TOTAL_STRIDE, np.int64)
     lookups = round(sum(len(batch.indices) for batch in batches) / len(batches))
@@ -105,6 +107,7 @@ def prepare(device: Device, rows: Rows, batches: Sequence[Lookups], threads: int
             check=check,
             work=Work(bytes_read=lookups * rows.row_bytes, items=lookups),
             metrics={"prefetch_rows": ahead, "prefetch_locality": locality},
+            cycle=cycle,
         )
 
     distances = sorted({max(1, lines // touches(rows.row_bytes)) for lines in _LINES_AHEAD})
@@ -130,7 +133,12 @@ def prepare_uniform(
 
 
 def _checksum(rows: Rows, batch: Lookups) -> int:
-    bases = np.repeat(rows.table_starts, np.diff(batch.edges))
-    starts = (bases + batch.indices.astype(np.int64) * rows.row_bytes)[batch.indices >= 0]
     places = np.minimum(np.arange(touches(rows.row_bytes)) * CACHE_LINE_BYTES, rows.row_bytes - 1)
-    return sum(int(rows.storage[starts + place].sum(dtype=np.int64)) for place in places)
+    total = 0
+    for base, indices in zip(
+        rows.table_starts, np.split(batch.indices, batch.edges[1:-1]), strict=True
+    ):
+        for block in (indices[each] for each in blocks(len(indices))):
+            starts = base + block[block >= 0].astype(np.int64) * rows.row_bytes
+            total += sum(int(rows.storage[starts + place].sum(dtype=np.int64)) for place in places)
+    return total

@@ -1,0 +1,128 @@
+"""Sharing device memory with other libraries, through DLPack and the CUDA array interface."""
+
+import ctypes
+import math
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+from roofmark.backends.gpu import views
+from roofmark.backends.gpu.device import Buffer
+from roofmark.backends.gpu.views import View
+from roofmark.core.errors import InputError
+
+_DLPACK_DEVICES = (2, 13)  # kDLCUDA and kDLCUDAManaged.
+_DLPACK_KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}
+_BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+
+
+class _DlTensor(ctypes.Structure):
+    """`DLTensor`, which is also the start of the `DLManagedTensor` in a capsule."""
+
+    _fields_ = (
+        ("data", ctypes.c_void_p),
+        ("device_type", ctypes.c_int32),
+        ("device_id", ctypes.c_int32),
+        ("ndim", ctypes.c_int32),
+        ("code", ctypes.c_uint8),
+        ("bits", ctypes.c_uint8),
+        ("lanes", ctypes.c_uint16),
+        ("shape", ctypes.POINTER(ctypes.c_int64)),
+        ("strides", ctypes.POINTER(ctypes.c_int64)),
+        ("byte_offset", ctypes.c_uint64),
+    )
+
+
+_open_capsule = ctypes.PYFUNCTYPE(ctypes.POINTER(_DlTensor), ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+class DeviceArray:
+    """A finished result on a CUDA device. `cupy.asarray` and `torch.as_tensor` take it uncopied."""
+
+    def __init__(self, device: Any, view: View) -> None:
+        self._device, self._view = device, view
+        self.shape, self.dtype = view.shape, view.dtype
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        return {
+            "version": 3,
+            "data": (self._view.address if math.prod(self.shape) else 0, False),
+            "shape": self.shape,
+            "strides": self._view.strides,
+            "typestr": self.dtype.str,
+            "stream": None,
+        }
+
+    def to_host(self) -> NDArray[Any]:
+        with self._device.active():
+            return views.download(self._device, self._view)
+
+    def __repr__(self) -> str:
+        return f"<DeviceArray: {self.dtype}{list(self.shape)} on {self._device.info.id}>"
+
+
+def is_device_array(value: object) -> bool:
+    if hasattr(value, "__dlpack_device__"):
+        return value.__dlpack_device__()[0] in _DLPACK_DEVICES
+    return hasattr(value, "__cuda_array_interface__")
+
+
+def device_id(array: Any) -> str | None:
+    """The device that holds it. An empty array may be on none."""
+    from roofmark.backends.cuda.runtime import device_number
+
+    if hasattr(array, "__dlpack_device__"):
+        return f"cuda:{array.__dlpack_device__()[1]}"
+    pointer, _ = array.__cuda_array_interface__["data"]
+    return f"cuda:{device_number(pointer)}" if pointer else None
+
+
+def view(device: Any, array: Any, writing: bool = False) -> View:
+    """Another library's array, once whatever was writing it is ordered before our stream."""
+    try:
+        found = (
+            _from_dlpack(device, array)
+            if hasattr(array, "__dlpack__")
+            else _from_interface(device, array, writing)
+        )
+    except (BufferError, TypeError) as error:
+        raise InputError(f"this {type(array).__name__} cannot be shared: {error}") from error
+    if any(each % found.dtype.itemsize for each in (found.address, *found.strides)):
+        raise InputError("a device array must be aligned to its elements")
+    return found
+
+
+def _from_dlpack(device: Any, array: Any) -> View:
+    # The capsule stays unconsumed, so its producer frees the tensor when we drop it.
+    capsule = array.__dlpack__(stream=device.stream)
+    tensor = _open_capsule(capsule, b"dltensor").contents
+    if tensor.lanes != 1 or tensor.code not in _DLPACK_KINDS:
+        raise BufferError("its elements are not plain numbers")
+    dtype = np.dtype(f"{_DLPACK_KINDS[tensor.code]}{tensor.bits}")
+    shape = tuple(tensor.shape[: tensor.ndim])
+    steps = tensor.strides[: tensor.ndim] if tensor.strides else _c_steps(shape)
+    buffer = Buffer((tensor.data or 0) + tensor.byte_offset, 0, owner=(array, capsule))
+    return View(buffer, dtype, shape, tuple(step * dtype.itemsize for step in steps))
+
+
+def _from_interface(device: Any, array: Any, writing: bool) -> View:
+    interface = array.__cuda_array_interface__
+    pointer, read_only = interface["data"]
+    if interface.get("mask") is not None or (writing and read_only):
+        raise BufferError("it is masked or read-only")
+    if interface.get("stream"):
+        device.finish_stream(interface["stream"])
+    # The interface has no name for bfloat16; those who export it call it two raw bytes.
+    dtype = _BFLOAT16 if interface["typestr"][1:] == "V2" else np.dtype(interface["typestr"])
+    shape = tuple(interface["shape"])
+    strides = interface.get("strides") or [step * dtype.itemsize for step in _c_steps(shape)]
+    return View(Buffer(pointer or 0, 0, owner=array), dtype, shape, tuple(strides))
+
+
+def _c_steps(shape: tuple[int, ...]) -> list[int]:
+    return [math.prod(shape[dim + 1 :]) for dim in range(len(shape))]

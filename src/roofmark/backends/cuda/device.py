@@ -1,0 +1,71 @@
+"""Finding CUDA devices. Importing this needs no CUDA package, and finding them makes no context."""
+
+from typing import Any
+
+from roofmark.backends.cuda.calls import CudaError, checked
+from roofmark.backends.gpu import presence
+from roofmark.core.device import Cache, Device, DeviceInfo
+from roofmark.core.errors import CannotRunError
+
+
+def discover() -> list[DeviceInfo]:
+    major = presence.cuda_major()
+    if major is None:
+        raise CannotRunError("no NVIDIA driver was found; for an NVIDIA GPU, install one")
+    if major < 12:
+        raise CannotRunError(f"the NVIDIA driver is for CUDA {major}; upgrade it, or use OpenCL")
+    remedy = f"install roofmark's `{presence.extra(major, set())}` extra"
+    try:
+        from cuda.bindings import driver, nvrtc
+    except ImportError as error:
+        raise CannotRunError(f"cuda-bindings is not installed; {remedy}") from error
+    try:
+        compiler_major, _ = checked(nvrtc.nvrtcVersion())
+    except (RuntimeError, OSError) as error:
+        raise CannotRunError(f"NVRTC could not be loaded; {remedy}") from error
+    if compiler_major > major:
+        raise CannotRunError(
+            f"NVRTC {compiler_major} is newer than the driver's CUDA {major}; {remedy}"
+        )
+    try:
+        checked(driver.cuInit(0))
+        found = [_describe(number) for number in range(checked(driver.cuDeviceGetCount()))]
+    except CudaError as error:
+        raise CannotRunError(
+            f"the driver gave {error}; check nvidia-smi and CUDA_VISIBLE_DEVICES"
+        ) from error
+    return found
+
+
+def open_device(info: DeviceInfo) -> Device:
+    from roofmark.backends.cuda.runtime import CudaGpu
+
+    return CudaGpu(info, int(info.id.partition(":")[2]))
+
+
+def attribute(handle: Any, name: str) -> int:
+    from cuda.bindings import driver
+
+    key = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+    return int(checked(driver.cuDeviceGetAttribute(key, handle)))
+
+
+def _describe(number: int) -> DeviceInfo:
+    from cuda.bindings import driver
+
+    handle = checked(driver.cuDeviceGet(number))
+    memory_bytes = checked(driver.cuDeviceTotalMem(handle))
+    version = checked(driver.cuDriverGetVersion())
+    major, minor = (attribute(handle, f"COMPUTE_CAPABILITY_{part}") for part in ("MAJOR", "MINOR"))
+    return DeviceInfo(
+        id=f"cuda:{number}",
+        name=checked(driver.cuDeviceGetName(256, handle)).partition(b"\0")[0].decode(),
+        kind="gpu",
+        threads=attribute(handle, "MULTIPROCESSOR_COUNT"),
+        memory_bytes=memory_bytes,
+        caches=(Cache("L2", attribute(handle, "L2_CACHE_SIZE")),),
+        isa=f"sm_{major}{minor}",
+        vendor="NVIDIA",
+        driver=f"CUDA {version // 1000}.{version % 1000 // 10}",
+        max_buffer_bytes=memory_bytes,
+    )

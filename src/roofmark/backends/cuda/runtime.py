@@ -1,0 +1,162 @@
+"""An open CUDA device: its primary context, which PyTorch and CuPy share, and our stream."""
+
+import contextlib
+import ctypes
+import time
+import weakref
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from cuda.bindings import driver
+from numpy.typing import NDArray
+
+from roofmark.backends.cuda import compiler
+from roofmark.backends.cuda.calls import checked
+from roofmark.backends.cuda.device import attribute
+from roofmark.backends.gpu.device import Argument, Buffer, Gpu, Kernel, Launch, Traits
+from roofmark.backends.gpu.source import Source
+from roofmark.core.device import DeviceInfo
+
+_USUAL_CALL_S = 20e-6  # The host's cost for a call that has not been seen yet.
+_LONGEST_CALL_S = 100e-6  # A call that takes the host longer is waiting for the device.
+_HEAD_START = 1.5
+
+
+class CudaGpu(Gpu):
+    """Use it inside `with device.active():`, which makes its context this thread's current one."""
+
+    def __init__(self, info: DeviceInfo, number: int) -> None:
+        checked(driver.cuInit(0))
+        handle = checked(driver.cuDeviceGet(number))
+        traits = Traits(
+            compute_units=info.threads,
+            items_per_unit=attribute(handle, "MAX_THREADS_PER_MULTIPROCESSOR"),
+            half_arithmetic=int(info.isa.removeprefix("sm_")) >= 53,
+            double_arithmetic=True,
+            shares_host_memory=bool(attribute(handle, "INTEGRATED")),
+        )
+        super().__init__(info, traits)
+        self.number = number
+        self._context = checked(driver.cuDevicePrimaryCtxRetain(handle))
+        with self.active():
+            # A blocking stream, so that it waits for work on the legacy default stream.
+            self._stream = checked(driver.cuStreamCreate(0))
+            self._start, self._stop = (checked(driver.cuEventCreate(0)) for _ in range(2))
+        self._call_s: dict[int, float] = {}
+
+    @property
+    def stream(self) -> int:
+        return int(self._stream)
+
+    @contextlib.contextmanager
+    def active(self) -> Iterator[None]:
+        with self._lock, self._current():
+            yield
+
+    @contextlib.contextmanager
+    def _current(self) -> Iterator[None]:
+        checked(driver.cuCtxPushCurrent(self._context))
+        try:
+            yield
+        finally:
+            driver.cuCtxPopCurrent()
+
+    def available_bytes(self) -> int:
+        free_bytes, _ = checked(driver.cuMemGetInfo())
+        return int(free_bytes)
+
+    def pinned(self, size_bytes: int) -> NDArray[np.uint8]:
+        pointer = checked(driver.cuMemHostAlloc(size_bytes, 0))
+        pages = (ctypes.c_uint8 * size_bytes).from_address(int(pointer))
+        weakref.finalize(pages, self._free, driver.cuMemFreeHost, pointer).atexit = False
+        return np.frombuffer(memoryview(pages), np.uint8)
+
+    def upload(self, target: Buffer, source: NDArray[Any]) -> None:
+        checked(
+            driver.cuMemcpyHtoDAsync(target.handle, source.ctypes.data, source.nbytes, self._stream)
+        )
+
+    def download(self, target: NDArray[Any], source: Buffer) -> None:
+        checked(
+            driver.cuMemcpyDtoHAsync(target.ctypes.data, source.handle, target.nbytes, self._stream)
+        )
+
+    def copy(self, target: Buffer, source: Buffer) -> None:
+        checked(
+            driver.cuMemcpyDtoDAsync(target.handle, source.handle, source.size_bytes, self._stream)
+        )
+
+    def fill(self, target: Buffer, byte: int) -> None:
+        checked(driver.cuMemsetD8Async(target.handle, byte, target.size_bytes, self._stream))
+
+    def bind(self, kernel: Kernel, groups: int, group_size: int, *arguments: Argument) -> Launch:
+        values = [
+            np.array(each.handle, np.uint64) if isinstance(each, Buffer) else np.array(each)
+            for each in arguments
+        ]
+        pointers = np.array([value.ctypes.data for value in values], np.uintp)
+        shape = groups, 1, 1, group_size, 1, 1
+        call = (kernel.handle, *shape, 0, self._stream, pointers.ctypes.data if values else 0, 0)
+
+        def launch(keep: object = (arguments, values, pointers)) -> None:
+            checked(driver.cuLaunchKernel(*call))
+
+        return launch
+
+    def finish(self) -> None:
+        checked(driver.cuCtxSynchronize())
+
+    def finish_stream(self, stream: int) -> None:
+        checked(driver.cuStreamSynchronize(stream))
+
+    def event_time(self, call: Callable[[int], object], turns: range) -> float:
+        """The device spins first, for as long as the host needs to queue the calls.
+
+        Unlike a gate that the host opens, this cannot deadlock a call that waits for the device.
+        """
+        head_start_s = _HEAD_START * len(turns) * self._call_s.get(id(call), _USUAL_CALL_S)
+        delay = self.spin(int(head_start_s / self._spin_step_s))
+        self.finish()
+        delay()
+        started = time.perf_counter()
+        checked(driver.cuEventRecord(self._start, self._stream))
+        for turn in turns:
+            call(turn)
+        self._call_s[id(call)] = min(_LONGEST_CALL_S, (time.perf_counter() - started) / len(turns))
+        checked(driver.cuEventRecord(self._stop, self._stream))
+        self.finish()
+        return float(checked(driver.cuEventElapsedTime(self._start, self._stop))) / 1e3
+
+    @cached_property
+    def _spin_step_s(self) -> float:
+        steps = 1 << 18
+        launch = self.spin(steps)
+        return min(self.host_time(lambda turn: launch(), range(1)) for _ in range(5)) / steps
+
+    def _allocate(self, size_bytes: int) -> Buffer:
+        buffer = Buffer(int(checked(driver.cuMemAlloc(size_bytes))), size_bytes)
+        weakref.finalize(buffer, self._free, driver.cuMemFree, buffer.handle).atexit = False
+        return buffer
+
+    def _free(self, free: Callable[[Any], object], pointer: Any) -> None:
+        """Runs on any thread. Another library's stream may still be using the memory."""
+        with contextlib.suppress(RuntimeError), self._current():
+            driver.cuCtxSynchronize()
+            free(pointer)
+
+    def _build(self, source: Source) -> Any:
+        return checked(driver.cuModuleLoadData(compiler.cubin(source, self.info.isa)))
+
+    def _kernel(self, program: Any, name: str) -> Kernel:
+        function = checked(driver.cuModuleGetFunction(program, name.encode()))
+        limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK
+        return Kernel(function, int(checked(driver.cuFuncGetAttribute(limit, function))))
+
+
+def device_number(pointer: int) -> int:
+    """The GPU that holds this address."""
+    checked(driver.cuInit(0))
+    ordinal = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+    return int(checked(driver.cuPointerGetAttribute(ordinal, pointer)))

@@ -1,0 +1,60 @@
+"""Strided arrays in device memory."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+from numpy.typing import NDArray
+
+from roofmark.backends.gpu.device import Buffer, Gpu
+
+
+@dataclass(frozen=True)
+class View:
+    """Strides and the offset of the first element are in bytes, as in NumPy."""
+
+    buffer: Buffer
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    offset: int = 0
+
+    @property
+    def address(self) -> int:
+        """Of the first element. Where handles are opaque, it is good only for its alignment."""
+        return self.offset + (self.buffer.handle if isinstance(self.buffer.handle, int) else 0)
+
+
+def extent(array: Any) -> tuple[int, int]:
+    """The bytes that a non-empty array spans, relative to its first element."""
+    reaches = [(size - 1) * stride for size, stride in zip(array.shape, array.strides, strict=True)]
+    return sum(min(0, r) for r in reaches), sum(max(0, r) for r in reaches) + array.dtype.itemsize
+
+
+def empty(
+    device: Gpu, dtype: np.dtype[Any], shape: tuple[int, ...], strides: tuple[int, ...]
+) -> View:
+    """`strides` must leave no gaps."""
+    return View(device.allocate(math.prod(shape) * dtype.itemsize), dtype, shape, strides)
+
+
+def upload(device: Gpu, array: NDArray[Any]) -> View:
+    """The array keeps its layout, unless it is misaligned or its gaps would dwarf it."""
+    low, high = extent(array)
+    if not array.flags.aligned or high - low > 4 * array.nbytes or (high - low) % array.itemsize:
+        return upload(device, array.copy())
+    lowest = np.flip(
+        np.atleast_1d(array), [dim for dim, stride in enumerate(array.strides) if stride < 0]
+    )
+    span = as_strided(
+        lowest.view(f"u{array.itemsize}"), [(high - low) // array.itemsize], [array.itemsize]
+    )
+    return View(device.to_device(span), array.dtype, array.shape, array.strides, -low)
+
+
+def download(device: Gpu, view: View) -> NDArray[Any]:
+    """A view of one of our own buffers, with the same layout."""
+    pages = device.to_host(view.buffer, np.uint8)
+    return np.ndarray(view.shape, view.dtype, pages, view.offset, view.strides)

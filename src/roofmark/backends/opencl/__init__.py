@@ -1,0 +1,1 @@
+"""Any vendor's OpenCL devices, through pyopencl."""

@@ -1,0 +1,155 @@
+"""An open OpenCL device."""
+
+import warnings
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+from numpy.typing import NDArray
+
+from roofmark.backends import cache
+from roofmark.backends.cpu import memory
+from roofmark.backends.gpu.device import Argument, Buffer, Gpu, Kernel, Launch, Traits
+from roofmark.backends.gpu.source import Source
+from roofmark.core.device import DeviceInfo
+
+_ITEMS_PER_GPU_UNIT = 2048  # OpenCL does not say. This fills any vendor's unit.
+
+
+class OpenClGpu(Gpu):
+    def __init__(self, info: DeviceInfo, handle: Any) -> None:
+        on_cpu = info.kind == "cpu"
+        extensions = handle.extensions.split()
+        traits = Traits(
+            compute_units=handle.max_compute_units,
+            items_per_unit=1 if on_cpu else _ITEMS_PER_GPU_UNIT,
+            half_arithmetic="cl_khr_fp16" in extensions,
+            double_arithmetic="cl_khr_fp64" in extensions,
+            shares_host_memory=on_cpu or bool(handle.host_unified_memory),
+        )
+        super().__init__(info, traits)
+        self._handle = handle
+        self._context = cl.Context([handle])
+        profiling = cl.command_queue_properties.PROFILING_ENABLE
+        self._queue = cl.CommandQueue(self._context, properties=profiling)
+        self._events: list[Any] | None = None  # While timing, those of the commands so far.
+        self._transfers: list[Any] = []
+        self._allocated_bytes = 0
+        self._options = ["-cl-std=CL1.2"]
+        if handle.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
+            self._options.append("-cl-fp32-correctly-rounded-divide-sqrt")
+
+    def available_bytes(self) -> int:
+        """OpenCL cannot say what other programs hold, so this counts only our own buffers."""
+        return self.info.memory_bytes - self._allocated_bytes
+
+    def pinned(self, size_bytes: int) -> NDArray[np.uint8]:
+        buffer = cl.Buffer(self._context, cl.mem_flags.ALLOC_HOST_PTR, size_bytes)
+        both_ways = cl.map_flags.READ | cl.map_flags.WRITE
+        array: NDArray[np.uint8]
+        array, _ = cl.enqueue_map_buffer(self._queue, buffer, both_ways, 0, size_bytes, np.uint8)
+        return array
+
+    def upload(self, target: Buffer, source: NDArray[Any]) -> None:
+        if source.size:
+            self._transfer(target.handle, memory.as_bytes(source))
+
+    def download(self, target: NDArray[Any], source: Buffer) -> None:
+        if target.size:
+            self._transfer(memory.as_bytes(target), source.handle)
+
+    def copy(self, target: Buffer, source: Buffer) -> None:
+        self._note(
+            cl.enqueue_copy(self._queue, target.handle, source.handle, byte_count=source.size_bytes)
+        )
+
+    def fill(self, target: Buffer, byte: int) -> None:
+        pattern = np.full(1 if target.size_bytes % 16 else 16, byte, np.uint8)
+        self._note(
+            cl.enqueue_fill_buffer(self._queue, target.handle, pattern, 0, target.size_bytes)
+        )
+
+    def bind(self, kernel: Kernel, groups: int, group_size: int, *arguments: Argument) -> Launch:
+        bound = cl.Kernel(*kernel.handle)  # Arguments belong to the kernel object.
+        for number, argument in enumerate(arguments):
+            bound.set_arg(number, argument.handle if isinstance(argument, Buffer) else argument)
+        sizes = (groups * group_size,), (group_size,)
+
+        def launch(keep: object = arguments) -> Any:
+            return self._note(cl.enqueue_nd_range_kernel(self._queue, bound, *sizes))
+
+        return launch
+
+    def finish(self) -> None:
+        self._queue.finish()
+        self._transfers.clear()
+
+    def event_time(self, call: Callable[[int], object], turns: range) -> float:
+        """From the first command's start to the last one's end. A batch waits behind a gate."""
+        self.finish()
+        gate = cl.UserEvent(self._context) if len(turns) > 1 else None
+        if gate:
+            cl.enqueue_barrier(self._queue, wait_for=[gate])
+        events = self._events = []
+        try:
+            for turn in turns:
+                call(turn)
+        finally:
+            self._events = None
+            if gate:
+                gate.set_status(cl.command_execution_status.COMPLETE)
+            self.finish()
+        return float(events[-1].profile.end - events[0].profile.start) / 1e9 if events else 0.0
+
+    def start_delay(self, launch: Launch) -> float:
+        self.finish()
+        event: Any = launch()
+        self.finish()
+        return float(event.profile.start - event.profile.queued) / 1e9
+
+    def _allocate(self, size_bytes: int) -> Buffer:
+        flags = cl.mem_flags.READ_WRITE
+        if self.info.kind == "cpu":
+            # A CPU runtime's own allocations miss out on huge pages.
+            pages = memory.huge(size_bytes, np.uint8)
+            handle = cl.Buffer(self._context, flags | cl.mem_flags.USE_HOST_PTR, hostbuf=pages)
+        else:
+            pages, handle = None, cl.Buffer(self._context, flags, size_bytes)
+        buffer = Buffer(handle, size_bytes)
+        self._allocated_bytes += size_bytes
+        weakref.finalize(buffer, self._release, size_bytes, pages).atexit = False
+        return buffer
+
+    def _release(self, size_bytes: int, pages: object) -> None:
+        self._allocated_bytes -= size_bytes
+        if pages is not None:
+            self._transfers.append(pages)  # A queued command may still use them.
+
+    def _build(self, source: Source) -> Any:
+        text = (source.given(CPU_DEVICE=1) if self.info.kind == "cpu" else source).text()
+        identity = self.info.name, self.info.driver, self._handle.version, self._options
+        entry = f"opencl/{source.path.stem}-{cache.digest(text, identity)}"
+        with warnings.catch_warnings(action="ignore", category=cl.CompilerWarning):
+            if binary := cache.load(entry):
+                return cl.Program(self._context, [self._handle], [binary]).build(self._options)
+            program = cl.Program(self._context, text).build(self._options, cache_dir=False)
+        cache.save(entry, bytes(program.get_info(cl.program_info.BINARIES)[0]))
+        return program
+
+    def _kernel(self, program: Any, name: str) -> Kernel:
+        size = cl.kernel_work_group_info.WORK_GROUP_SIZE
+        limit = cl.Kernel(program, name).get_work_group_info(size, self._handle)
+        return Kernel((program, name), min(limit, self._handle.max_work_item_sizes[0]))
+
+    def _transfer(self, target: Any, source: Any) -> None:
+        # pyopencl waits for a transfer when its event is dropped, so hold it until `finish`.
+        self._transfers.append(
+            self._note(cl.enqueue_copy(self._queue, target, source, is_blocking=False))
+        )
+
+    def _note(self, event: Any) -> Any:
+        if self._events is not None:
+            self._events.append(event)
+        return event

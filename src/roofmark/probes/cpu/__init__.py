@@ -1,0 +1,1 @@
+"""The roof kernels of the CPU back end."""

@@ -1,0 +1,120 @@
+"""The multiply-add rate."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from roofmark.backends.gpu.device import Gpu
+from roofmark.backends.gpu.source import Source
+from roofmark.core.case import Trial, Work
+from roofmark.core.device import DeviceInfo
+from roofmark.core.errors import CannotRunError, WrongResultError
+from roofmark.core.sampling import Sampler
+from roofmark.core.verify import expect
+from roofmark.probes.gpu import shapes
+
+# For each dtype: its name in kernel text and its NumPy type.
+TYPES = {
+    "fp16": ("u16", "f2"),
+    "fp32": ("f32", "f4"),
+    "fp64": ("f64", "f8"),
+    "int32": ("u32", "i4"),
+}
+STEPS = 1024
+_WAVES = 4  # Several fills of the device, so that the last, uneven one counts for little.
+_CALL_S = 4e-3
+_MAX_ROUNDS = 4095  # Twice this many rounds of STEPS still count exactly in float32.
+
+
+def native_width(info: DeviceInfo, dtype: str) -> int:
+    if info.kind == "cpu":
+        return min(16, info.vector_bits // 8 // np.dtype(TYPES[dtype][1]).itemsize)
+    return 4
+
+
+def chains(info: DeviceInfo, dtype: str, width: int) -> int:
+    """Enough to hide the latency, and few enough to stay in registers."""
+    if info.kind == "cpu":
+        return max(1, 12 * native_width(info, dtype) // max(width, native_width(info, dtype)))
+    return max(1, 16 // width)
+
+
+def source(info: DeviceInfo, dtype: str, width: int) -> Source:
+    # On a GPU the loop's own instructions take issue slots from the arithmetic.
+    return Source(Path(__file__).with_name("compute.cl")).given(
+        T=TYPES[dtype][0], HALF=dtype == "fp16", WIDTH=width, CHAINS=chains(info, dtype, width),
+        STEPS=STEPS, UNROLLED=4 if info.kind == "cpu" else 32,
+    )  # fmt: skip
+
+
+def prepare(device: Gpu, dtype: str, width: int, seed: int) -> Trial:
+    """The fastest launch shape, with enough rounds to hide the launch."""
+    kernel = device.kernel(_supported_source(device, dtype, width), "multiply_add")
+    sizes = shapes.group_sizes(device, kernel)
+    items = -(-_WAVES * shapes.full_items(device) // sizes[-1]) * sizes[-1]
+
+    def sized(rounds: int, group_size: int = sizes[0]) -> Trial:
+        return trial(device, dtype, width, seed, items, group_size, rounds)
+
+    round_s = _least_s(device, sized(3)) / 3
+    rounds = min(_MAX_ROUNDS, math.ceil(_CALL_S / max(round_s, 1e-9))) | 1
+    _check_doubling(device, sized(rounds), sized(2 * rounds + 1), (2 * rounds + 1) / rounds)
+    return Sampler(device).fastest([sized(rounds, size) for size in sizes])
+
+
+def trial(
+    device: Gpu, dtype: str, width: int, seed: int, items: int, group_size: int, rounds: int
+) -> Trial:
+    """`rounds` is odd, so that a float16 chain ends away from its start."""
+    kernel = device.kernel(_supported_source(device, dtype, width), "multiply_add")
+    kind, turn = np.dtype(TYPES[dtype][1]), -1 if dtype == "fp16" else 1
+    count = items * chains(device.info, dtype, width) * width
+    starts = np.random.default_rng(seed).integers(0, 1000, count, np.int16).astype(kind)
+    operands = device.to_device(np.repeat([1, 1, turn, 0], width).astype(kind))
+    ends = device.allocate(starts.nbytes)
+    launch = device.bind(
+        kernel,
+        items // group_size,
+        group_size,
+        device.to_device(starts),
+        operands,
+        ends,
+        np.int32(rounds),
+    )
+
+    def check(output: Any, turn_number: int) -> None:
+        expect(output, starts + STEPS * (rounds if turn == 1 else rounds % 2))
+
+    return Trial(
+        call=lambda turn: launch(),
+        poison=lambda: device.poison(ends),
+        fetch=lambda: device.to_host(ends, kind),
+        check=check,
+        work=Work(flops=2 * count * STEPS * rounds),
+        metrics={"group_size": group_size},
+    )
+
+
+def _supported_source(device: Gpu, dtype: str, width: int) -> Source:
+    if not {"fp16": device.traits.half_arithmetic, "fp64": device.traits.double_arithmetic}.get(
+        dtype, True
+    ):
+        raise CannotRunError(f"this device has no {dtype} arithmetic")
+    return source(device.info, dtype, width)
+
+
+def _check_doubling(device: Gpu, short: Trial, long: Trial, work_ratio: float) -> None:
+    """A compiler that folded the chains would leave the result right and the time flat."""
+    short_s = long_s = math.inf
+    for tries in range(1, 9):  # The least times so far settle as noise and clock changes drop out.
+        short_s, long_s = min(short_s, _least_s(device, short)), min(long_s, _least_s(device, long))
+        ratio = long_s / max(short_s, 1e-12)
+        if tries > 1 and ratio > 0.8 * work_ratio:
+            return
+    raise WrongResultError(f"{work_ratio:.1f} times the work took {ratio:.2f} times as long")
+
+
+def _least_s(device: Gpu, timed: Trial) -> float:
+    return min(device.time(timed.call, range(1)) for _ in range(3))

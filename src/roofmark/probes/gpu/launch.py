@@ -1,0 +1,42 @@
+"""What one launch of a nearly empty kernel costs, seen four ways."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from roofmark.backends.gpu.device import Gpu
+from roofmark.core.case import Timer, Trial, Work
+from roofmark.core.errors import CannotRunError
+from roofmark.core.verify import expect
+from roofmark.probes.gpu.latency import SOURCE
+
+VIEWS = ("submit_to_start", "duration", "round_trip", "gap")
+_MARK = np.uint32(0x600D)
+
+
+def prepare(device: Gpu, view: str) -> Trial:
+    out = device.allocate(4)
+    launch = device.bind(device.kernel(SOURCE, "mark"), 1, 1, out, _MARK)
+    if view == "submit_to_start" and device.start_delay(launch) is None:
+        raise CannotRunError("this runtime does not stamp when a launch was submitted")
+
+    def call(turn: int) -> None:
+        launch()
+
+    def one_at_a_time(measure: Callable[[], float | None]) -> Timer:
+        return lambda call, turns: sum(measure() or 0 for _ in turns)
+
+    timers = {
+        "submit_to_start": one_at_a_time(lambda: device.start_delay(launch)),
+        "duration": one_at_a_time(lambda: device.time(call, range(1))),
+        "round_trip": one_at_a_time(lambda: device.host_time(call, range(1))),
+        "gap": device.time,
+    }
+    return Trial(
+        call=call,
+        poison=lambda: device.poison(out),
+        fetch=lambda: device.to_host(out, np.uint32),
+        check=lambda output, turn: expect(output, [_MARK]),
+        work=Work(items=1),
+        timer=timers[view],
+    )

@@ -1,0 +1,16 @@
+"""Launch shapes, from the device's own properties."""
+
+from roofmark.backends.gpu.device import Gpu, Kernel
+
+
+def group_sizes(device: Gpu, kernel: Kernel) -> list[int]:
+    """The candidates, each a power of two. A CPU runs a group's items in turn, so it gets one."""
+    if device.info.kind == "cpu":
+        return [1]
+    limit = 1 << min(kernel.max_group_size, device.traits.items_per_unit).bit_length() - 1
+    return sorted({min(size, limit) for size in (128, 256, 512)})
+
+
+def full_items(device: Gpu) -> int:
+    """How many work-items fill the device once."""
+    return device.traits.compute_units * device.traits.items_per_unit

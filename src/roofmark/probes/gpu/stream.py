@@ -1,0 +1,124 @@
+"""Bandwidth at a given footprint and read/write mix."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from roofmark.backends.cpu import fill, pool
+from roofmark.backends.gpu.device import Argument, Buffer, Gpu
+from roofmark.backends.gpu.source import Source
+from roofmark.core.case import Trial
+from roofmark.core.device import DeviceInfo
+from roofmark.core.sampling import Sampler
+from roofmark.core.units import KIB, MIB
+from roofmark.core.verify import blocks, expect
+from roofmark.probes import mixes
+from roofmark.probes.gpu import shapes
+
+_WAYS = (1, 4)
+# What one work-item moves. A read must dwarf the total that it stores, which is not counted.
+_GPU_READ_BYTES = 1024
+_CPU_BYTES = 256 * KIB
+_REPEATED_BYTES = {"cpu": 32 * MIB, "gpu": 16 * MIB}  # For each compute unit, in a cached read.
+
+
+def native_width(info: DeviceInfo) -> int:
+    return info.vector_bits // 32 if info.kind == "cpu" else 4
+
+
+def source(width: int, ways: int) -> Source:
+    return Source(Path(__file__).with_name("stream.cl")).given(WIDTH=width, WAYS=ways)
+
+
+def prepare(
+    device: Gpu,
+    mix: str,
+    footprint_bytes: int,
+    seed: int,
+    width: int | None = None,
+    repeat: bool = False,
+) -> Trial:
+    """The fastest launch shape. With `repeat`, one launch reads a cached footprint many times."""
+    return Sampler(device).fastest(variants(device, mix, footprint_bytes, seed, width, repeat))
+
+
+def variants(
+    device: Gpu,
+    mix: str,
+    footprint_bytes: int,
+    seed: int,
+    width: int | None = None,
+    repeat: bool = False,
+) -> list[Trial]:
+    """Every variant moves the same words."""
+    lanes, (reads, writes) = width or native_width(device.info), mixes.MIXES[mix]
+    on_cpu = device.info.kind == "cpu"
+    wanted = max(footprint_bytes // (4 * (reads + writes)), lanes * _WAYS[-1])
+    # A power of two that every variant's slice divides, and that wastes little of the footprint.
+    unit = min(1 << 17, 1 << max(wanted // 8, lanes * _WAYS[-1]).bit_length() - 1)
+    words = wanted // unit * unit
+    device.require(4 * words * (reads + writes), 4 * words * (reads + writes), f"the {mix} probe")
+    threads = pool.thread_count(None)
+    inputs = [fill.random(words, "f4", (seed, n), threads).view(np.uint32) for n in range(reads)]
+    sources = [device.to_device(array) for array in inputs]
+    target = device.allocate(4 * words * writes)
+    key = np.random.default_rng(seed).integers(1 << 30, 1 << 32, dtype=np.uint32) | np.uint32(1)
+    repeat = repeat and footprint_bytes <= device.info.caches[-1].capacity_bytes(
+        device.info.threads
+    )
+
+    def trial(ways: int, group_size: int) -> Trial:
+        kernel = device.kernel(source(lanes, ways), f"{mix}_words")
+        vectors = (words if words & words - 1 == 0 and repeat else unit) // lanes
+        group_size = min(group_size, vectors // ways)
+        item_bytes = _CPU_BYTES if on_cpu else _GPU_READ_BYTES if mix == "read" else 0
+        steps = max(1, min(item_bytes // (4 * lanes), vectors // group_size) // ways)
+        strides = (1, steps) if on_cpu else (ways * group_size, group_size)
+        walk = np.int32(steps), np.int64(strides[0]), np.int64(strides[1])
+        slices = words // (lanes * ways * steps * group_size)
+        groups, passes, out = slices, 1, target
+        arguments: tuple[Argument, ...] = (out, *sources, *walk)
+        if mix == "read":
+            if repeat:
+                groups *= -(-shapes.full_items(device) // (slices * group_size))
+                total_bytes = (
+                    _REPEATED_BYTES["cpu" if on_cpu else "gpu"] * device.traits.compute_units
+                )
+                passes = max(1, total_bytes * slices // (4 * words * groups))
+            out = device.allocate(4 * groups * group_size)
+            arguments = (*sources, out, *walk, np.uint32(slices), np.int32(passes))
+        elif mix != "copy":
+            scalar = key if mix == "write" else np.float32(mixes.ALPHA)
+            arguments = (out, *sources, scalar, *walk)
+        launch = device.bind(kernel, groups, group_size, *arguments)
+        readings = passes * groups // slices
+        return Trial(
+            call=lambda turn: launch(),
+            poison=lambda: device.poison(out),
+            fetch=lambda: _fetch(device, out),
+            check=lambda output, turn: _check(mix, output, inputs, key, readings),
+            work=mixes.work(mix, words * readings),
+            metrics={"ways": ways, "group_size": group_size},
+        )
+
+    return [
+        trial(ways, size)
+        for ways in _WAYS
+        for size in shapes.group_sizes(device, device.kernel(source(lanes, ways), f"{mix}_words"))
+    ]
+
+
+def _fetch(device: Gpu, out: Buffer) -> Any:
+    return device.to_host(out, np.uint32)
+
+
+def _check(mix: str, output: Any, inputs: list[Any], key: np.uint32, readings: int) -> None:
+    if mix == "read":
+        mixes.check_sum(output, inputs[0], readings)
+    elif mix == "write":
+        for block in blocks(len(output)):
+            places = np.arange(block.start, block.stop).astype(np.uint32)
+            expect(output[block], places * key, first=block.start)
+    else:
+        mixes.check_copied(output, *inputs)

@@ -1,0 +1,54 @@
+"""Copies between the host and the device, and within the device."""
+
+from typing import Any
+
+import numpy as np
+
+from roofmark.backends.cpu import fill, memory, pool
+from roofmark.backends.gpu.device import Gpu
+from roofmark.core.case import Trial, Work
+from roofmark.core.errors import CannotRunError
+from roofmark.probes import mixes
+
+HOST_MEMORIES = ("pageable", "pinned")
+
+
+def prepare(
+    device: Gpu, direction: str, host_memory: str | None, size_bytes: int, seed: int
+) -> Trial:
+    if host_memory == "pinned" and device.traits.shares_host_memory:
+        raise CannotRunError("zero-copy: this device works in host memory, so there is no rate")
+    device.require(size_bytes * (1 if host_memory else 2), 3 * size_bytes, "the transfer probe")
+    data = fill.random(size_bytes // 4, np.uint32, (seed,), pool.thread_count(None))
+    source = device.to_device(data)
+    if host_memory:
+        pages = (
+            device.pinned(size_bytes) if host_memory == "pinned" else np.empty(size_bytes, np.uint8)
+        )
+        on_host = pages.view(np.uint32)
+        on_host[:] = data
+    target = device.allocate(size_bytes) if direction == "device_to_device" else source
+
+    def call(turn: int) -> None:
+        if direction == "host_to_device":
+            device.upload(target, on_host)
+        elif direction == "device_to_host":
+            device.download(on_host, source)
+        else:
+            device.copy(target, source)
+
+    def fetch() -> Any:
+        return on_host if direction == "device_to_host" else device.to_host(target, np.uint32)
+
+    return Trial(
+        call=call,
+        poison=lambda: (
+            memory.poison(on_host) if direction == "device_to_host" else device.poison(target)
+        ),
+        fetch=fetch,
+        check=lambda output, turn: mixes.check_copied(output, data),
+        work=Work(size_bytes, size_bytes, rated_bytes=size_bytes),
+        metrics={"shares_host_memory": device.traits.shares_host_memory},
+        # The host stages pageable memory, partly outside any event's span.
+        timer=device.host_time if host_memory == "pageable" else None,
+    )

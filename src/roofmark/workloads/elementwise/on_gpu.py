@@ -1,0 +1,98 @@
+"""Running an operation on a GPU. Host arrays are copied; CUDA arrays are used where they lie."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from roofmark.backends import discovery
+from roofmark.backends.cuda import arrays
+from roofmark.backends.gpu import views
+from roofmark.backends.gpu.device import Gpu
+from roofmark.backends.gpu.views import View
+from roofmark.core.errors import CannotRunError, InputError
+from roofmark.workloads.elementwise import arguments, gpu_kernel, iterator
+from roofmark.workloads.elementwise.gpu_kernel import Operand
+from roofmark.workloads.elementwise.iterator import Layout
+from roofmark.workloads.elementwise.operations import OPERATIONS, DType, Operation
+
+
+def run(
+    operation: Operation, given: tuple[Any, ...], alpha: Any, out: Any, device_name: str
+) -> Any:
+    """The result is on the device if any operand is, and is finished when this returns."""
+    shared = [each for each in (*given, out) if arrays.is_device_array(each)]
+    device = _device(shared, device_name)
+    with device.active():
+        taken = [
+            arrays.view(device, each) if arrays.is_device_array(each) else each for each in given
+        ]
+        operands, factor, dtype = arguments.resolve(operation, taken, alpha)
+        target = arrays.view(device, out, writing=True) if arrays.is_device_array(out) else None
+        if target is None and out is not None:
+            arguments.check_out(out, dtype)
+        elif target is not None and (target.dtype != dtype or arguments.overlaps_itself(target)):
+            raise InputError(f"out must be {dtype}, with an address for each element")
+        wanted = None if out is None else (target or out).shape
+        shape = iterator.broadcast_shape([each.shape for each in operands], wanted)
+        try:
+            result = _compute(device, operation, operands, factor, dtype, shape, target)
+        except CannotRunError as error:
+            raise InputError(str(error)) from error
+        finally:
+            device.finish()
+        if target is not None:
+            return out
+        if shared and out is None:
+            return arrays.DeviceArray(device, result)
+        return arguments.deliver(views.download(device, result), out)
+
+
+def _device(shared: list[Any], name: str) -> Gpu:
+    """Device arrays choose the device, so that `device` can be left at its default."""
+    homes = set(filter(None, map(arrays.device_id, shared)))
+    if name == "cpu":
+        name = min(homes, default="cuda:0")
+    device = discovery.shared_device(name)
+    if (
+        not isinstance(device, Gpu)
+        or homes - {device.info.id}
+        or (shared and device.info.backend != "cuda")
+    ):
+        raise InputError(f"arrays on {', '.join(sorted(homes)) or 'CUDA'} cannot be used on {name}")
+    return device
+
+
+def _compute(
+    device: Gpu, operation: Operation, given: list[Operand], alpha: NDArray[Any], dtype: DType,
+    shape: tuple[int, ...], target: View | None,
+) -> View:  # fmt: skip
+    result = target
+    if result is None or any(_clobbers(result, each) for each in given):
+        order = iterator.output_order(shape, [Layout(x.dtype, x.shape, x.strides) for x in given])
+        result = views.empty(device, *iterator.dense_layout(dtype, shape, order))
+    if math.prod(shape):
+        operands = [
+            x if isinstance(x, View) or x.size == 1 else views.upload(device, x) for x in given
+        ]
+        launches = [gpu_kernel.bind(device, operation, result, operands, alpha)]
+        if target is not None and target is not result:
+            launches.append(
+                gpu_kernel.bind(device, OPERATIONS["positive"], target, [result], alpha)
+            )
+        for launch in launches:
+            launch()
+        device.finish()  # The launches own the uploaded buffers.
+    return result
+
+
+def _clobbers(out: View, operand: Operand) -> bool:
+    """Whether writing one element could change another that is still to be read."""
+    if isinstance(operand, np.ndarray):
+        return False
+    same = [(x.address, x.dtype.itemsize, x.shape, x.strides) for x in (out, operand)]
+    (out_low, out_high), (low, high) = (
+        [x.address + edge for edge in views.extent(x)] for x in (out, operand)
+    )
+    return same[0] != same[1] and low < out_high and out_low < high

@@ -1,0 +1,50 @@
+"""What the peak plans of every device share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from roofmark.core.case import Metrics, Params, Problem, Target, Trial
+from roofmark.core.device import Device
+from roofmark.core.units import KIB
+from roofmark.probes import mixes
+
+WIDTHS = (1, 2, 4, 8, 16)
+GATHER_ROW_BYTES = (64, 128, 256, 512, 1024)
+COMPUTE_TESTS = {
+    "hp_compute": "fp16",
+    "sp_compute": "fp32",
+    "dp_compute": "fp64",
+    "int_compute": "int32",
+}
+TESTS = ("global_bw", *COMPUTE_TESTS, "transfer_bw", "kernel_lat", "caches", "gather")
+
+
+@dataclass(frozen=True)
+class PeakCase:
+    workload: ClassVar[str] = "peak"
+    name: str
+    params: Params
+    probe: Callable[[Any], Trial] = field(repr=False)
+    metrics: Metrics = field(default_factory=dict)
+
+    def prepare(self, device: Device) -> Problem:
+        return Problem(lambda: self.probe(device), metrics=self.metrics)
+
+
+def memory_footprint(target: Target, threads: int) -> int:
+    size = mixes.memory_footprint_bytes(target.info, threads)
+    while size > target.info.max_buffer_bytes:
+        size //= 2
+    return target.shrink(size, lambda size: size * 5 // 4)
+
+
+def rungs(target: Target, threads: int) -> list[int]:
+    """Footprints that double from 4 KiB up to one that runs from memory."""
+    top = memory_footprint(target, threads)
+    sizes = (4 * KIB << rung for rung in range(top.bit_length()))
+    return [*(size for size in sizes if KIB * threads <= size < top), top]
+
+
+def place(target: Target, size: int, threads: int) -> dict[str, str | int]:
+    return {"level": target.info.level(size, threads), "footprint": size}

@@ -1,0 +1,87 @@
+"""The peak cases of a device behind a GPU back end."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+from roofmark.core.case import Params, Target, Trial
+from roofmark.core.units import MIB
+from roofmark.probes import mixes
+from roofmark.probes.gpu import compute, gather, latency, launch, stream, transfer
+from roofmark.workloads.peak import cases, paper
+from roofmark.workloads.peak.cases import COMPUTE_TESTS, GATHER_ROW_BYTES, WIDTHS, PeakCase
+
+_TRANSFER_BYTES = 256 * MIB
+
+# A case's name and params, and its probe, which still needs the device and the seed.
+Planned = tuple[str, Params, Callable[..., Trial]]
+
+
+def plan(target: Target, tests: Sequence[str], brief: bool) -> Iterator[PeakCase]:
+    planners: dict[str, Callable[[Target, bool], Iterator[Planned]]] = {
+        "global_bw": _bandwidth, "transfer_bw": _transfers, "kernel_lat": _launches,
+        "caches": _ladder, "gather": _gather,
+        **{test: partial(_compute, dtype) for test, dtype in COMPUTE_TESTS.items()},
+    }  # fmt: skip
+    for test in tests:
+        for name, params, probe in planners[test](target, brief):
+            figures = paper.metrics(target.info.name, name)
+            yield PeakCase(
+                name, params, probe, figures if params.get("level", "memory") == "memory" else {}
+            )
+
+
+def _compute(dtype: str, target: Target, brief: bool) -> Iterator[Planned]:
+    for width in [compute.native_width(target.info, dtype)] if brief else WIDTHS:
+        probe = partial(compute.prepare, dtype=dtype, width=width, seed=target.seed)
+        yield f"compute/{dtype}", {"width": width}, probe
+
+
+def _bandwidth(target: Target, brief: bool) -> Iterator[Planned]:
+    units, native = target.info.threads, stream.native_width(target.info)
+    size = cases.memory_footprint(target, units)
+    other_widths = [("read", width) for width in WIDTHS if width != native and not brief]
+    for mix, width in [*((mix, native) for mix in mixes.MIXES), *other_widths]:
+        probe = partial(
+            stream.prepare, mix=mix, footprint_bytes=size, seed=target.seed, width=width
+        )
+        yield f"bandwidth/{mix}", cases.place(target, size, units) | {"width": width}, probe
+
+
+def _transfers(target: Target, brief: bool) -> Iterator[Planned]:
+    size = target.shrink(min(_TRANSFER_BYTES, target.info.max_buffer_bytes), lambda size: 3 * size)
+    probe = partial(transfer.prepare, size_bytes=size // 4 * 4, seed=target.seed)
+    for direction in ("host_to_device", "device_to_host"):
+        for kind in transfer.HOST_MEMORIES:
+            params: Params = {"size": size, "host_memory": kind}
+            yield (
+                f"transfer/{direction}",
+                params,
+                partial(probe, direction=direction, host_memory=kind),
+            )
+    within = partial(probe, direction="device_to_device", host_memory=None)
+    yield "transfer/device_to_device", {"size": size}, within
+
+
+def _launches(target: Target, brief: bool) -> Iterator[Planned]:
+    for view in ("round_trip", "gap") if brief else launch.VIEWS:
+        yield f"launch/{view}", {}, partial(launch.prepare, view=view)
+
+
+def _ladder(target: Target, brief: bool) -> Iterator[Planned]:
+    sizes = cases.rungs(target, 1)
+    for size in sizes[-1:] if brief else sizes:
+        probe = partial(latency.prepare, footprint_bytes=size, seed=target.seed)
+        yield "ladder/latency", cases.place(target, size, 1), probe
+    for size in [] if brief else sizes:
+        probe = partial(
+            stream.prepare, mix="read", footprint_bytes=size, seed=target.seed, repeat=True
+        )
+        yield "ladder/read", cases.place(target, size, 1), probe
+
+
+def _gather(target: Target, brief: bool) -> Iterator[Planned]:
+    units = target.info.threads
+    size = cases.memory_footprint(target, units)
+    for row_bytes in GATHER_ROW_BYTES[:1] if brief else GATHER_ROW_BYTES:
+        probe = partial(gather.prepare, row_bytes=row_bytes, footprint_bytes=size, seed=target.seed)
+        yield "gather", cases.place(target, size, units) | {"row_bytes": row_bytes}, probe
