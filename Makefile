@@ -1,10 +1,12 @@
 PYTHON ?= python3
 VENV := .venv
 BENCH_VENV := .venv-bench
+# The extra that reaches this machine's GPU, if it has one: cuda, cuda12 or opencl.
+GPU ?= $(shell $(PYTHON) src/roofmark/backends/gpu/presence.py)
 
 .PHONY: run test lint bench clean
 
-run: $(VENV)/.run
+run: $(VENV)/.run-$(GPU)
 	@$(VENV)/bin/roofmark $(ARGS)
 
 test: $(VENV)/.dev
@@ -25,15 +27,15 @@ clean:
 $(VENV)/pyvenv.cfg $(BENCH_VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(@D)
 
-$(VENV)/.run: pyproject.toml | $(VENV)/pyvenv.cfg
-	$(VENV)/bin/python -m pip install --quiet --editable .
+$(VENV)/.run-$(GPU): pyproject.toml | $(VENV)/pyvenv.cfg
+	$(VENV)/bin/python -m pip install --quiet --editable '.$(if $(GPU),[$(GPU)])'
 	@touch $@
 
 $(VENV)/.dev: pyproject.toml | $(VENV)/pyvenv.cfg
 	$(VENV)/bin/python -m pip install --quiet --editable '.[dev]'
 	@touch $@
 
-$(BENCH_VENV)/.peers: pyproject.toml bench/requirements.txt | $(BENCH_VENV)/pyvenv.cfg
-	$(BENCH_VENV)/bin/python -m pip install --quiet --editable '.[peers]' -r bench/requirements.txt
+$(BENCH_VENV)/.peers: pyproject.toml bench/requirements.txt bench/install-programs | $(BENCH_VENV)/pyvenv.cfg
+	$(BENCH_VENV)/bin/python -m pip install --quiet --editable '.[peers,opencl]' -r bench/requirements.txt
 	bench/install-programs $(BENCH_VENV)
 	@touch $@

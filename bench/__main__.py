@@ -5,12 +5,13 @@ import sys
 from datetime import date
 
 import roofmark
-from bench import kernels, roofs, suite
+from bench import kernels, opencl, roofs, suite
 from bench.tables import markdown
 from roofmark.report.labels import device_details
 
 SECTIONS = {
     "roofs": ("Roofs", roofs.rows),
+    "opencl": ("OpenCL on the CPU", opencl.rows),
     "elementwise": ("Elementwise", kernels.elementwise),
     "embedding": ("Embedding bags", kernels.embedding),
     "sparse": ("Sparse ufuncs", kernels.sparse),

@@ -11,23 +11,33 @@ import roofmark
 from bench.tables import Row, verdict
 from roofmark import Result
 from roofmark.core.case import OURS
+from roofmark.core.units import format_seconds
 from roofmark.report import labels
 
-BUDGET = "2s"
+BUDGET = "1.5s"
 
 
 def elementwise() -> Iterator[Row]:
-    for ours, peers in _cases("elementwise", "--alpha", "1.5"):
-        row = _row(ours, peers, "shape", "threads")
-        if ours.params["threads"] == _all_threads():
-            ratio = peers["pytorch"].median_s / ours.median_s
-            row["Target"] = "; ".join(
-                [
+    sweeps = ["--layout", "contiguous,transposed,broadcast,sliced"], ["--dtype", "float16"]
+    for sweep in sweeps:
+        for ours, peers in _cases(
+            "elementwise", "--alpha", "1.5", *sweep, threads=[_all_threads()]
+        ):
+            over_pytorch = peers["pytorch"].median_s / ours.median_s
+            over_best = min(peer.median_s for peer in peers.values()) / ours.median_s
+            targets = {
+                ("float32", "contiguous"): [
                     verdict("90% of roof", ours.roof.fraction >= 0.9),
-                    verdict("1.3x PyTorch", ratio >= 1.3),
-                ]
-            )
-        yield row
+                    verdict("1.3x PyTorch", over_pytorch >= 1.3),
+                ],
+                ("float32", "transposed"): [verdict("4x PyTorch", over_pytorch >= 4)],
+            }.get((ours.params["dtype"], ours.params["layout"]))
+            target = "; ".join(targets or [verdict("1.2x the best", over_best >= 1.2)])
+            yield _row(ours, peers, "shape", "dtype", "layout") | {"Target": target}
+    for ours, peers in _cases("elementwise", "--alpha", "1.5", "--shape", "1000", threads=[1]):
+        figure = {"roofmark": format_seconds(ours.median_s)}
+        target = {"Target": verdict("under 10 us", ours.median_s < 10e-6)}
+        yield _row(ours, peers, "shape", "dtype", "layout") | figure | target
 
 
 def embedding() -> Iterator[Row]:
@@ -49,14 +59,18 @@ def _all_threads() -> int:
     return roofmark.devices()[0].threads
 
 
-def _cases(*arguments: str) -> Iterator[tuple[Result, dict[str, Result]]]:
+def _cases(
+    *arguments: str, threads: list[int] | None = None
+) -> Iterator[tuple[Result, dict[str, Result]]]:
     """Our result for each case, with the peers that could run it."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "run.json")
         options = [
             "--peers",
             "--threads",
-            f"1,{_all_threads()}",
+            ",".join(map(str, threads or [1, _all_threads()])),
+            "--device",
+            "cpu",
             "--budget",
             BUDGET,
             "--json",

@@ -1,3 +1,4 @@
+import functools
 import json
 import os
 import subprocess
@@ -20,6 +21,39 @@ hypothesis.settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def cpu():
     return discovery.open_device(discovery.select(["cpu"])[0])
+
+
+def pytest_addoption(parser):
+    parser.addoption("--devices", help="comma-separated ids, or `oclgrind`; default: every device")
+
+
+def pytest_generate_tests(metafunc):
+    """A test that takes `device` runs on every device; with `gpu`, on all but `cpu`."""
+    for name in {"device", "gpu"} & set(metafunc.fixturenames):
+        ids = [each for each in _device_ids(metafunc.config) if name == "device" or each != "cpu"]
+        if not ids and os.environ.get("CI") and not metafunc.config.getoption("devices"):
+            pytest.fail("CI must have an OpenCL device")
+        metafunc.parametrize(name, ids, indirect=True)
+
+
+@functools.cache
+def _device_ids(config):
+    chosen = config.getoption("devices")
+    return chosen.split(",") if chosen else [info.id for info in discovery.devices()]
+
+
+def _opened(request, monkeypatch):
+    if request.param == "oclgrind":
+        from tests.gpu.oclgrind import simulator
+
+        monkeypatch.setattr(discovery, "shared_device", lambda name: simulator())
+    opened = discovery.shared_device(request.param)
+    with opened.active():
+        yield opened
+
+
+device = pytest.fixture(_opened, name="device")
+gpu = pytest.fixture(_opened, name="gpu")
 
 
 @pytest.fixture(scope="session")

@@ -41,19 +41,19 @@ class FakeDevice:
 
 
 @pytest.fixture
-def device():
+def fake():
     return FakeDevice()
 
 
-def test_short_calls_are_batched_and_reported_per_call(device):
-    samples = device.sampler.sample({"a": device.trial("a", 2e-5)}, 0.1)["a"]
+def test_short_calls_are_batched_and_reported_per_call(fake):
+    samples = fake.sampler.sample({"a": fake.trial("a", 2e-5)}, 0.1)["a"]
     assert samples == pytest.approx([2e-5] * len(samples))
-    assert min(device.batches[-len(samples) :]) >= sampling.SAMPLE_S
+    assert min(fake.batches[-len(samples) :]) >= sampling.SAMPLE_S
 
 
-def test_warm_up_outlasts_a_slow_start(device):
-    trial = device.trial("a", lambda: 1e-3 * max(1, 3 - device.now * 20))
-    assert max(device.sampler.sample({"a": trial}, 1)["a"]) == pytest.approx(1e-3)
+def test_warm_up_outlasts_a_slow_start(fake):
+    trial = fake.trial("a", lambda: 1e-3 * max(1, 3 - fake.now * 20))
+    assert max(fake.sampler.sample({"a": trial}, 1)["a"]) == pytest.approx(1e-3)
 
 
 def test_steady_samples_stop_early_and_noisy_ones_at_the_budget():
@@ -65,43 +65,41 @@ def test_steady_samples_stop_early_and_noisy_ones_at_the_budget():
     assert 1 <= noisy.now < 1.1
 
 
-def test_drift_reaches_all_contenders_alike(device):
-    trials = {name: device.trial(name, lambda: 1e-3 * (1 + device.now)) for name in "abc"}
-    medians = [statistics.median(each) for each in device.sampler.sample(trials, 0.5).values()]
+def test_drift_reaches_all_contenders_alike(fake):
+    trials = {name: fake.trial(name, lambda: 1e-3 * (1 + fake.now)) for name in "abc"}
+    medians = [statistics.median(each) for each in fake.sampler.sample(trials, 0.5).values()]
     assert max(medians) / min(medians) < 1.02
 
 
-def test_every_call_gets_the_next_turn_whoever_makes_it(device):
-    device.sampler.sample({name: device.trial(name, 3e-4) for name in "ab"}, 0.05)
-    assert [turn for _, turn in device.log] == list(range(len(device.log)))
+def test_every_call_gets_the_next_turn_whoever_makes_it(fake):
+    fake.sampler.sample({name: fake.trial(name, 3e-4) for name in "ab"}, 0.05)
+    assert [turn for _, turn in fake.log] == list(range(len(fake.log)))
 
 
-def test_the_cold_call_after_a_switch_is_not_sampled(device):
+def test_the_cold_call_after_a_switch_is_not_sampled(fake):
     def cost(name):
-        return lambda: 2e-3 if device.last() == name else 9e-3
+        return lambda: 2e-3 if fake.last() == name else 9e-3
 
-    samples = device.sampler.sample({name: device.trial(name, cost(name)) for name in "ab"}, 0.2)
+    samples = fake.sampler.sample({name: fake.trial(name, cost(name)) for name in "ab"}, 0.2)
     assert max(samples["a"] + samples["b"]) == pytest.approx(2e-3)
 
 
-def test_long_calls_wait_for_idle_threads_and_still_get_five_samples(device):
-    samples = device.sampler.sample(
-        {"a": device.trial("a", 2.0), "b": device.trial("b", 1e-3)}, 0.1
-    )
+def test_long_calls_wait_for_idle_threads_and_still_get_five_samples(fake):
+    samples = fake.sampler.sample({"a": fake.trial("a", 2.0), "b": fake.trial("b", 1e-3)}, 0.1)
     assert len(samples["a"]) == 5
     assert len(samples["b"]) > 20
-    before = [earlier[0] for earlier, later in itertools.pairwise(device.log) if later[0] == "a"]
+    before = [earlier[0] for earlier, later in itertools.pairwise(fake.log) if later[0] == "a"]
     assert set(before) == {"sleep"}
 
 
-def test_fastest_ignores_a_first_call_that_compiles(device):
+def test_fastest_ignores_a_first_call_that_compiles(fake):
     costs = itertools.chain([5.0], itertools.repeat(1e-3))
-    candidates = [device.trial("a", 2e-3), device.trial("b", lambda: next(costs))]
-    assert device.sampler.fastest(candidates) is candidates[1]
+    candidates = [fake.trial("a", 2e-3), fake.trial("b", lambda: next(costs))]
+    assert fake.sampler.fastest(candidates) is candidates[1]
 
 
-def test_uneven_batches_are_sampled_in_whole_cycles(device):
+def test_uneven_batches_are_sampled_in_whole_cycles(fake):
     costs = itertools.cycle([20e-3, 2e-3, 2e-3, 2e-3, 2e-3])
-    trial = replace(device.trial("a", lambda: next(costs)), cycle=5)
-    samples = device.sampler.sample({"a": trial}, 0.3)["a"]
+    trial = replace(fake.trial("a", lambda: next(costs)), cycle=5)
+    samples = fake.sampler.sample({"a": trial}, 0.3)["a"]
     assert samples == pytest.approx([5.6e-3] * len(samples))

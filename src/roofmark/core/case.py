@@ -84,9 +84,6 @@ class Bound:
     kind: RoofKind = "limit"
 
 
-RoofKind = "limit"
-
-
 @dataclass(frozen=True)
 class Problem:
     """A case with its inputs made. An implementation raises `CannotRunError` to be skipped."""

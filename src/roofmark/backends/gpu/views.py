@@ -46,7 +46,7 @@ def upload(device: Gpu, array: NDArray[Any]) -> View:
     if not array.flags.aligned or high - low > 4 * array.nbytes or (high - low) % array.itemsize:
         return upload(device, array.copy())
     lowest = np.flip(
-        np.atleast_1d(array), [dim for dim, stride in enumerate(array.strides) if stride < 0]
+        np.atleast_1d(array), tuple(dim for dim, stride in enumerate(array.strides) if stride < 0)
     )
     span = as_strided(
         lowest.view(f"u{array.itemsize}"), [(high - low) // array.itemsize], [array.itemsize]

@@ -1,0 +1,115 @@
+"""CUDA arrays are used where they lie, whichever protocol they come by."""
+
+import ctypes
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from roofmark import InputError
+from roofmark.backends import discovery
+from roofmark.backends.cuda.arrays import DeviceArray
+from roofmark.backends.gpu import views
+from roofmark.workloads import elementwise
+from tests.conformance.test_elementwise import OVERLAPS, random
+
+
+@pytest.fixture
+def cuda(pytestconfig):
+    chosen = pytestconfig.getoption("devices")
+    ids = chosen.split(",") if chosen else [info.id for info in discovery.devices()]
+    if "cuda:0" not in ids:
+        pytest.skip("no CUDA device here; tests/gpu/test_checkers.py runs this on the test double")
+    return discovery.shared_device("cuda:0")
+
+
+def resident(cuda, array):
+    with cuda.active():
+        return DeviceArray(cuda, views.upload(cuda, array))
+
+
+def part_of(whole, base, view):
+    """The part of a device array that `view` is of `base`."""
+    offset = view.ctypes.data - base.ctypes.data
+    return DeviceArray(
+        whole._device, replace(whole._view, shape=view.shape, strides=view.strides, offset=offset)
+    )
+
+
+class ByDlpack:
+    """NumPy writes the capsule, for an array that is never read on the host."""
+
+    def __init__(self, array):
+        self.array, self.streams = array, []
+
+    def __dlpack_device__(self):
+        return 2, 0
+
+    def __dlpack__(self, stream=None):
+        self.streams.append(stream)
+        view = self.array._view
+        pages = (ctypes.c_uint8 * view.buffer.size_bytes).from_address(view.buffer.handle)
+        return np.ndarray(view.shape, view.dtype, pages, view.offset, view.strides).__dlpack__()
+
+
+@pytest.mark.parametrize("protocol", [lambda array: array, ByDlpack], ids=["interface", "dlpack"])
+def test_nothing_crosses_to_the_host(cuda, monkeypatch, protocol):
+    a, b = random(45, 70), random(70, 45).T
+    x, y, out = (resident(cuda, each) for each in (a, b, np.zeros_like(a)))
+    with monkeypatch.context() as patch:
+        patch.setattr(cuda, "upload", None)
+        patch.setattr(cuda, "download", None)
+        result = elementwise.apply("subtract", protocol(x), protocol(y))
+        target = protocol(out)
+        assert elementwise.apply("subtract", result, 2, out=target) is target
+    assert np.array_equal(result.to_host(), a - b)
+    assert np.array_equal(out.to_host(), a - b - 2)
+
+
+def test_a_dlpack_producer_is_told_our_stream(cuda):
+    shared = ByDlpack(resident(cuda, random(99)))
+    elementwise.apply("subtract", shared, 1)
+    assert shared.streams == [cuda.stream]
+
+
+@pytest.mark.parametrize("overlap", OVERLAPS)
+def test_an_out_that_overlaps_an_operand(cuda, overlap):
+    expected = random(40, 40)
+    whole = resident(cuda, expected)
+    *operands, out = (part_of(whole, expected, each) for each in OVERLAPS[overlap](expected))
+    elementwise.apply("subtract", *operands, out=out)
+    np.subtract(*OVERLAPS[overlap](expected))
+    assert np.array_equal(whole.to_host(), expected)
+
+
+def test_bfloat16_and_empty_arrays(cuda):
+    a = random(99, dtype="bfloat16")
+    assert np.array_equal(elementwise.add(resident(cuda, a), a).to_host(), a + a)
+    empty = elementwise.add(resident(cuda, random(4)), random(0, 4))
+    assert elementwise.add(empty, empty).to_host().shape == (0, 4)
+
+
+def test_calls_from_several_threads(cuda):
+    arrays = [random(99) for _ in range(8)]
+    with ThreadPoolExecutor(4) as executor:
+        results = executor.map(lambda a: elementwise.add(resident(cuda, a), a).to_host(), arrays)
+    assert all(np.array_equal(result, a + a) for result, a in zip(results, arrays, strict=True))
+
+
+def test_what_cannot_be_used_in_place_is_refused(cuda):
+    floats = resident(cuda, random(8))
+    with pytest.raises(InputError, match="device array of int8"):
+        elementwise.add(floats, resident(cuda, random(8, dtype="i1")))
+    with pytest.raises(InputError, match="out must be float32"):
+        elementwise.add(floats, floats, out=resident(cuda, random(8, dtype="f8")))
+
+
+@pytest.mark.parametrize("library", ["torch", "cupy"])
+def test_a_real_librarys_arrays(cuda, library):
+    if "test double" in cuda.info.name:
+        pytest.skip("needs a real GPU")
+    module = pytest.importorskip(library)
+    wrap = module.asarray if library == "cupy" else lambda x: module.as_tensor(x, device="cuda")
+    a, b = wrap(random(300, 500)), wrap(random(500, 300)).T
+    assert bool((wrap(elementwise.add(a * 2, b, 4.0)) == a * 2 + 4 * b).all())

@@ -1,0 +1,52 @@
+"""The device contract. Everything in this folder is small enough for a simulator."""
+
+import gc
+
+import numpy as np
+import pytest
+
+from roofmark.backends.gpu import views
+
+DATA = np.random.default_rng(0).integers(256, size=1001, dtype=np.uint8)
+
+
+def test_copies_and_fills(gpu):
+    first, second = gpu.to_device(DATA), gpu.allocate(len(DATA))
+    gpu.copy(second, first)
+    gpu.fill(first, 7)
+    gpu.flush_cache()
+    assert np.array_equal(gpu.to_host(second, np.uint8), DATA)
+    assert (gpu.to_host(first, np.uint8) == 7).all()
+
+
+def test_pinned_memory_goes_both_ways(gpu):
+    there, back, buffer = gpu.pinned(len(DATA)), gpu.pinned(len(DATA)), gpu.allocate(len(DATA))
+    there[:] = DATA
+    gpu.upload(buffer, there)
+    gpu.download(back, buffer)
+    gpu.finish()
+    assert np.array_equal(back, DATA)
+
+
+def test_memory_is_counted_and_given_back(gpu):
+    gc.collect()
+    buffer = gpu.allocate(1 << 24)
+    held = gpu.available_bytes()
+    del buffer
+    assert gpu.available_bytes() >= held + (1 << 24)
+
+
+@pytest.mark.parametrize(
+    "index", [np.s_[...], np.s_[::-1, 1:], np.s_[:, ::-2], np.s_[::9, ::9], np.s_[2, 3, ...]]
+)
+def test_a_strided_array_survives_the_trip(gpu, index):
+    array = DATA[:1000].view(np.float16).reshape(20, 25).T[index]
+    assert views.download(gpu, views.upload(gpu, array)).tobytes() == array.tobytes()
+
+
+def test_a_timed_batch_makes_every_call_and_finishes_them(gpu):
+    launch, turns = gpu.spin(3), []
+    state = int(gpu.to_host(gpu._spin_state, np.uint32)[0])
+    assert gpu.event_time(lambda turn: (turns.append(turn), launch()), range(5, 9)) >= 0
+    assert turns == [5, 6, 7, 8]
+    assert gpu.to_host(gpu._spin_state, np.uint32)[0] != state

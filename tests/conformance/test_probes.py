@@ -1,0 +1,73 @@
+"""Each GPU probe does the work that it claims, and its check notices when it does not."""
+
+from dataclasses import replace
+
+import pytest
+
+from roofmark.core.errors import CannotRunError, WrongResultError
+from roofmark.probes import mixes
+from roofmark.probes.gpu import compute, gather, latency, launch, stream, transfer
+
+
+def assert_checked(gpu, trial):
+    trial.verify(gpu, 0)
+    trial.verify(gpu, 1)
+    with pytest.raises(WrongResultError):
+        replace(trial, call=lambda turn: None).verify(gpu, 2)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "width"),
+    [("fp32", 1), ("fp32", 16), ("fp64", 4), ("int32", 2), ("fp16", 1), ("fp16", 8)],
+)
+def test_compute(gpu, dtype, width):
+    if not {"fp16": gpu.traits.half_arithmetic, "fp64": gpu.traits.double_arithmetic}.get(
+        dtype, True
+    ):
+        with pytest.raises(CannotRunError, match=f"no {dtype} arithmetic"):
+            compute.prepare(gpu, dtype, width, 0)
+        return
+    trial = compute.trial(gpu, dtype, width, 0, items=4, group_size=2, rounds=3)
+    assert_checked(gpu, trial)
+    assert trial.work.flops == 2 * trial.fetch().size * compute.STEPS * 3
+
+
+@pytest.mark.parametrize(
+    ("mix", "width"), [*((mix, None) for mix in mixes.MIXES), ("read", 1), ("read", 16)]
+)
+@pytest.mark.parametrize("footprint", [100, 150_000])
+def test_every_stream_variant(gpu, mix, width, footprint):
+    for trial in stream.variants(gpu, mix, footprint, 0, width):
+        assert_checked(gpu, trial)
+        moved = trial.work.bytes_read + trial.work.bytes_written
+        assert 0.87 * footprint <= moved <= footprint or footprint < 1000
+
+
+def test_a_cached_read_repeats(gpu, monkeypatch):
+    monkeypatch.setattr(stream, "_REPEATED_BYTES", {"cpu": 1 << 16, "gpu": 1 << 16})
+    for trial in stream.variants(gpu, "read", 4096, 0, repeat=True):
+        assert_checked(gpu, trial)
+        assert trial.work.bytes_read >= 1 << 16
+
+
+@pytest.mark.parametrize("row_bytes", [64, 1024])
+def test_every_gather_variant(gpu, row_bytes):
+    for trial in gather.variants(gpu, row_bytes, row_bytes * 1024, 0):
+        assert_checked(gpu, trial)
+        assert (trial.work.items, trial.work.bytes_read) == (512, 512 * row_bytes)
+
+
+def test_latency_and_launch(gpu):
+    assert_checked(gpu, latency.prepare(gpu, 8192, 0, loads=101))
+    assert_checked(gpu, launch.prepare(gpu, "gap"))
+
+
+@pytest.mark.parametrize("host_memory", transfer.HOST_MEMORIES)
+@pytest.mark.parametrize("direction", ["host_to_device", "device_to_host"])
+def test_transfers(gpu, monkeypatch, direction, host_memory):
+    monkeypatch.setattr(gpu, "traits", replace(gpu.traits, shares_host_memory=False))
+    assert_checked(gpu, transfer.prepare(gpu, direction, host_memory, 4000, 0))
+
+
+def test_a_copy_within_the_device(gpu):
+    assert_checked(gpu, transfer.prepare(gpu, "device_to_device", None, 4000, 0))

@@ -1,0 +1,76 @@
+// CUDA C++ on the host. Each CUDA thread is a coroutine, so that barriers work.
+#include <math.h>
+#include <string.h>
+#include <ucontext.h>
+
+#include <utility>
+
+#define __global__
+#define __device__
+#define __shared__ static
+
+static struct { unsigned x; } threadIdx, blockIdx, blockDim, gridDim;
+static ucontext_t scheduler, threads[1024];
+static bool finished[1024], at_barrier;
+static char stacks[1024][16384];
+static void (*body)(void **);
+static void **parameters;
+
+static void __syncthreads() {
+    at_barrier = true;
+    swapcontext(&threads[threadIdx.x], &scheduler);
+}
+
+// Most kernels have no barrier. If a block's first thread meets none, the rest are plain calls.
+static void run_block() {
+    at_barrier = false;
+    for (threadIdx.x = 0; threadIdx.x < blockDim.x; threadIdx.x++) {
+        ucontext_t *thread = &threads[threadIdx.x];
+        if (threadIdx.x && !at_barrier) {
+            body(parameters);
+            continue;
+        }
+        getcontext(thread);
+        thread->uc_stack = {stacks[threadIdx.x], 0, sizeof stacks[0]};
+        thread->uc_link = &scheduler;
+        finished[threadIdx.x] = false;
+        makecontext(thread, [] { body(parameters), finished[threadIdx.x] = true; }, 0);
+        swapcontext(&scheduler, thread);
+    }
+    while (std::exchange(at_barrier, false))
+        for (threadIdx.x = 0; threadIdx.x < blockDim.x; threadIdx.x++)
+            if (!finished[threadIdx.x]) swapcontext(&scheduler, &threads[threadIdx.x]);
+}
+
+// Reads each parameter as the kernel declares it, as the driver does.
+template <typename... T, size_t... I> static void call(void (*kernel)(T...), void **values, std::index_sequence<I...>) {
+    kernel(*static_cast<T *>(values[I])...);
+}
+template <typename... T> static void call(void (*kernel)(T...), void **values) {
+    call(kernel, values, std::index_sequence_for<T...>());
+}
+
+#define ENTRY(name)                                                                  \
+    extern "C" void launch_##name(unsigned blocks, unsigned size, void **values) {   \
+        gridDim.x = blocks, blockDim.x = size, parameters = values;                  \
+        body = [](void **values) { call(name, values); };                            \
+        for (blockIdx.x = 0; blockIdx.x < blocks; blockIdx.x++) run_block();         \
+    }
+
+template <typename To, typename From> static To bits(From from) {
+    To to;
+    memcpy(&to, &from, sizeof to);
+    return to;
+}
+static unsigned __float_as_uint(float x) { return bits<unsigned>(x); }
+static float __uint_as_float(unsigned x) { return bits<float>(x); }
+
+// What the prelude writes as PTX.
+static float f32_of_f16(unsigned short x) { return bits<_Float16>(x); }
+static unsigned short f16_of_f32(float x) { return bits<unsigned short>((_Float16)x); }
+static unsigned short fma_f16(unsigned short a, unsigned short b, unsigned short c) {
+    return f16_of_f32(f32_of_f16(a) * f32_of_f16(b) + f32_of_f16(c));
+}
+static unsigned fma_f16x2(unsigned a, unsigned b, unsigned c) {
+    return fma_f16(a, b, c) | (unsigned)fma_f16(a >> 16, b >> 16, c >> 16) << 16;
+}

@@ -1,0 +1,89 @@
+"""The conformance suite again: under Oclgrind, and on the real CUDA back end over a test double."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.gpu import cuda_double
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the checkers are built for Linux")
+
+# Oclgrind exits 0 whatever it finds, so its log is the verdict.
+COMPLAINT = re.compile(
+    r"Invalid (read|write)|data race|divergence|[Uu]naligned|Uninitiali[sz]ed|ERROR"
+)
+PLANTED = """
+from pathlib import Path
+from roofmark.backends import discovery
+from roofmark.backends.gpu.source import Source
+from tests.gpu.oclgrind import simulator
+gpu = {}
+with gpu.active():
+    gpu.bind(gpu.kernel(Source(Path("tests/gpu/faults.cl")), {!r}), 1, 64, gpu.allocate(256))()
+    gpu.finish()
+"""
+
+
+def run(environment, *arguments):
+    done = subprocess.run(
+        [sys.executable, *arguments], cwd=Path(__file__).parents[2], env=os.environ | environment,
+        stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=1500,
+    )  # fmt: skip
+    return done.returncode, done.stdout
+
+
+def under_oclgrind(*arguments):
+    return run({"OCLGRIND_DATA_RACES": "1"}, *arguments)
+
+
+def test_oclgrind_finds_nothing_in_the_conformance_suite():
+    status, log = under_oclgrind("-m", "pytest", "-qs", "tests/conformance", "--devices=oclgrind")
+    assert status == 0, log
+    assert int(re.search(r"(\d+) passed", log)[1]) > 50
+    assert not COMPLAINT.search(log), log
+
+
+@pytest.mark.parametrize(
+    ("kernel", "complaint"), [("overrun", "Invalid write"), ("race", "data race")]
+)
+def test_oclgrind_finds_a_planted_fault(kernel, complaint):
+    status, log = under_oclgrind("-c", PLANTED.format("simulator()", kernel))
+    assert status == 0, log
+    assert complaint in log
+    assert COMPLAINT.search(log)
+
+
+@pytest.fixture(scope="module")
+def double(tmp_path_factory):
+    return cuda_double.environment(tmp_path_factory.mktemp("driver"))
+
+
+def test_the_cuda_back_end_passes_the_conformance_suite_on_the_double(double):
+    status, log = run(double, "-m", "pytest", "-q", "tests/conformance", "--devices=cuda:0")
+    assert status == 0, log
+    assert int(re.search(r"(\d+) passed", log)[1]) > 60
+
+
+def test_the_double_faults_on_a_misaligned_vector_as_a_gpu_would(double):
+    status, _ = run(double, "-c", PLANTED.format("discovery.shared_device('cuda:0')", "misaligned"))
+    assert status < 0
+
+
+def test_a_cuda_gpu_is_the_default_and_runs_in_a_worker(double, tmp_path):
+    options = "--budget", "1ms", "--json", str(tmp_path / "run.json")
+    for command, devices in (
+        (["elementwise", "--shape", "64x64"], ["cuda:0"]),
+        (["peak", "-t", "kernel_lat"], ["cuda:0"] * 4),
+        (["sparse", "--nnz", "100", "--op", "add"], ["cpu"]),  # It has no GPU kernel.
+        (["elementwise", "--shape", "64x64", "--device", "all"], ["cpu", "cuda:0"]),
+    ):
+        status, log = run(double, "-m", "roofmark", *command, *options)
+        assert status == 0, log
+        record = json.loads((tmp_path / "run.json").read_text())
+        assert [row["device"] for row in record["results"]] == devices
+    assert record["devices"][1]["name"] == "CUDA test double, not a GPU"

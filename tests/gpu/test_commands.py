@@ -1,0 +1,81 @@
+"""The commands and the timing guards, on every GPU back end that is present."""
+
+import itertools
+from dataclasses import replace
+
+import pytest
+
+from roofmark.backends import discovery
+from roofmark.backends.gpu.device import CLOCK_WRONG
+from roofmark.core.errors import WrongResultError
+from roofmark.probes.gpu import compute
+from roofmark.workloads.peak import cases
+
+
+def test_every_peak_test(command, gpu, monkeypatch):
+    monkeypatch.setattr(cases, "memory_footprint", lambda target, threads: 1 << 20)
+    monkeypatch.setattr(cases, "rungs", lambda target, threads: [4096, 1 << 20])
+    outcome = command("peak", "--device", gpu.info.id, "--budget", "2ms", "--json", "-")
+    assert outcome.status == 0, outcome.out
+    ran = {row["case"] for row in outcome.results if row["verified"]}
+    assert ran >= {
+        "compute/fp32", "compute/int32", "bandwidth/read", "bandwidth/write", "bandwidth/copy",
+        "bandwidth/triad", "transfer/host_to_device", "transfer/device_to_host",
+        "transfer/device_to_device", "launch/duration", "launch/round_trip", "launch/gap",
+        "ladder/latency", "ladder/read", "gather",
+    }  # fmt: skip
+    for row in outcome.results:
+        assert "threads" not in row["params"]
+        if row["case"].startswith("transfer/") and row["verified"]:
+            assert row["gb_per_s"] == pytest.approx(row["params"]["size"] / row["median_s"] / 1e9)
+        if row["params"].get("host_memory") == "pinned" and gpu.traits.shares_host_memory:
+            assert (row["gb_per_s"], row["reason"][:9]) == (None, "zero-copy")
+
+
+def test_elementwise_is_scored_and_a_cpu_workload_says_why_not(command, gpu):
+    options = "--device", gpu.info.id, "--budget", "2ms"
+    outcome = command(
+        "elementwise",
+        "--shape",
+        "70x90",
+        "--layout",
+        "contiguous,transposed",
+        "--threads",
+        "1,2",
+        "--json",
+        "-",
+        *options,
+    )
+    assert [(row["verified"], len(row["roof"]["floors_s"])) for row in outcome.results] == [
+        (True, 3)
+    ] * 2
+    outcome = command("embedding", *options)
+    assert outcome.status == 2
+    assert "use --device cpu" in outcome.err
+    outcome = command("elementwise", "--shape", "1000000x1000000", *options)
+    assert outcome.status == 2
+    assert f"on {gpu.info.id}, this shape needs" in outcome.err
+
+
+@pytest.mark.parametrize("factor", [0.25, 4])
+def test_a_wrong_event_timer_is_replaced_by_the_hosts(gpu, factor):
+    opened = discovery.open_device(gpu.info)
+    honest = opened.event_time
+    opened.event_time = lambda call, turns: factor * honest(call, turns)
+    opened.host_time = lambda call, turns: 123.0
+    with opened.active():
+        assert opened.time(lambda turn: None, range(1)) == 123.0
+    assert CLOCK_WRONG in opened.info.warnings
+
+
+def test_time_that_does_not_follow_the_work_fails(gpu, monkeypatch):
+    wobble = itertools.cycle([1e-3, 3e-3, 2e-3, 1.1e-3])
+    monkeypatch.setattr(gpu, "time", lambda call, turns: next(wobble))
+    with pytest.raises(WrongResultError, match="times the work took"):
+        compute.prepare(gpu, "fp32", 4, 0)
+
+
+def test_a_buffer_past_the_devices_limit_is_refused(gpu, monkeypatch):
+    monkeypatch.setattr(gpu, "info", replace(gpu.info, max_buffer_bytes=1024))
+    with pytest.raises(ValueError, match=r"needs 2 KiB and .* allows 1 KiB"):
+        gpu.allocate(2048)

@@ -1,0 +1,92 @@
+import pytest
+
+import roofmark
+from roofmark.backends import discovery
+from roofmark.backends.gpu import presence
+from roofmark.core.case import Target
+from roofmark.core.device import Cache, DeviceInfo
+from roofmark.core.results import Result, Run
+from roofmark.report import terminal
+from roofmark.workloads.peak import benchmark as peak
+
+CPU = DeviceInfo("cpu", "Chip")
+
+
+def card(device_id, vendor, driver, kind="gpu"):
+    return DeviceInfo(device_id, "Card", kind=kind, vendor=vendor, driver=driver)
+
+
+def test_each_physical_gpu_counts_once():
+    found = discovery.Inventory([
+        CPU, card("cuda:0", "NVIDIA", "CUDA"), card("cuda:1", "NVIDIA", "CUDA"),
+        card("opencl:0", "NVIDIA Corporation", "NVIDIA CUDA"),
+        card("opencl:1", "Advanced Micro Devices, Inc.", "ROCm"),
+        card("opencl:2", "AMD", "rusticl"),
+        card("opencl:3", "GenuineIntel", "PoCL", kind="cpu"),
+    ])  # fmt: skip
+    assert [gpu.id for gpu in found.physical_gpus()] == ["cuda:0", "cuda:1", "opencl:1"]
+
+
+def test_a_gpu_out_of_reach_warns_with_the_remedy(monkeypatch):
+    monkeypatch.setattr(presence, "vendors", lambda: {"NVIDIA", "Intel"})
+    found = discovery.Inventory([CPU, card("opencl:0", "Intel(R)", "NEO")], {"cuda": "install it"})
+    assert found.warnings() == ["An NVIDIA GPU is present but cannot be used: install it."]
+
+
+def test_only_gpus_on_the_bus_count(tmp_path):
+    for slot, (kind, vendor) in enumerate(
+        [("0x030200", "0x10de"), ("0x020000", "0x8086"), ("0x030000", "0x1a03")]
+    ):
+        (tmp_path / str(slot)).mkdir()
+        (tmp_path / str(slot) / "class").write_text(kind + "\n")
+        (tmp_path / str(slot) / "vendor").write_text(vendor + "\n")
+    assert presence.vendors(tmp_path) == {"NVIDIA"}
+
+
+@pytest.mark.parametrize(
+    ("major", "vendors", "extra"),
+    [
+        (13, {"NVIDIA", "Intel"}, "cuda"), (12, set(), "cuda12"), (11, {"NVIDIA"}, "opencl"),
+        (None, {"AMD"}, "opencl"), (None, {"NVIDIA"}, ""), (None, set(), ""),
+    ],
+)  # fmt: skip
+def test_make_run_picks_the_matching_extra(major, vendors, extra):
+    assert presence.extra(major, vendors) == extra
+
+
+def test_a_missing_package_is_a_line_with_the_remedy(python):
+    code = """
+import contextlib, sys
+from roofmark.backends.gpu import presence
+from roofmark.cli.app import main
+sys.modules["pyopencl"] = sys.modules["cuda.bindings"] = None
+presence.cuda_major = lambda: 12
+with contextlib.suppress(SystemExit):
+    main(["devices"])
+"""
+    output = " ".join(python(code).split())
+    assert "pyopencl is not installed; install roofmark's `opencl` extra" in output
+    assert "cuda-bindings is not installed; install roofmark's `cuda12` extra" in output
+
+
+def test_the_simulator_is_not_numbered():
+    assert not [device for device in roofmark.devices() if "Oclgrind" in device.name]
+
+
+def test_a_known_card_shows_its_paper_figure(capsys):
+    info = DeviceInfo(
+        "cuda:0", "NVIDIA H100 80GB HBM3", "gpu", 132, caches=(Cache("L2", 50 << 20),)
+    )
+    (case,) = peak.plan(Target(info, 132), ["sp_compute"], brief=True)
+    made_up = Result(
+        "peak",
+        case.name,
+        case.params,
+        "cuda:0",
+        "roofmark",
+        "ok",
+        gflop_per_s=1234,
+        metrics=case.metrics,
+    )
+    terminal.print_run(Run({}, [info], [made_up]))
+    assert "width 4 1234 on paper 66900" in " ".join(capsys.readouterr().out.split())

@@ -1,0 +1,171 @@
+"""The plan, and the CPU engine at sizes that need tiles, threads and streamed stores."""
+
+import ctypes
+import mmap
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from roofmark import InputError
+from roofmark.core.errors import WrongResultError
+from roofmark.workloads import elementwise
+from roofmark.workloads.elementwise import iterator, on_cpu, reference
+from roofmark.workloads.elementwise.operations import DTYPES
+
+RANDOM = np.random.default_rng(0)
+CUBE = np.zeros((10, 20, 30), np.float32)
+
+
+@pytest.mark.parametrize(
+    ("b", "loop", "sizes"),
+    [
+        (CUBE, "contiguous", (6000,)),
+        (CUBE[0, 0], "broadcast", (30, 200)),
+        (CUBE[0, 0, 0, ...], "broadcast", (6000,)),
+        (np.zeros((10, 20, 60), "f4")[..., ::2], "strided", (6000,)),
+        (np.zeros((30, 20, 10), "f4").T, "tiled transpose", (30, 10, 20)),
+    ],
+)
+def test_dimensions_merge_and_pick_a_loop(b, loop, sizes):
+    out, a, b = (iterator.Layout(each.dtype, each.shape, each.strides) for each in (CUBE, CUBE, b))
+    plan = iterator.make_plan(out, [a, b])
+    assert (plan.loop, plan.sizes) == (loop, sizes)
+
+
+def scrambled(random, shape, may_broadcast):
+    """An array of this shape in a random order, with random steps."""
+    shape = [1 if may_broadcast and random.random() < 0.2 else size for size in shape]
+    order, steps = random.permutation(len(shape)), random.choice([1, 1, 1, 1, -1, 2], len(shape))
+    base = (
+        random.normal(size=[2 * shape[dim] for dim in order])
+        .astype("f4")
+        .transpose(np.argsort(order))
+    )
+    return base[(*(slice(None, None, step) for step in steps), ...)][(*map(slice, shape), ...)]
+
+
+@settings(max_examples=150)
+@given(st.lists(st.sampled_from([0, 1, 2, 9, 40]), max_size=3), st.integers(0, 2**32))
+def test_any_strides(shape, seed):
+    random = np.random.default_rng(seed)
+    a, out = scrambled(random, shape, True), scrambled(random, shape, False)
+    b = random.normal(size=shape).astype("f4")
+    elementwise.add(a, b, 2.0, out)
+    assert np.array_equal(out, a + 2 * b)
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+@pytest.mark.parametrize("threads", [1, 3])
+def test_tiles_threads_and_alignments_on_any_host(monkeypatch, streaming, threads):
+    monkeypatch.setattr(on_cpu, "_last_level_bytes", lambda threads: 0 if streaming else 1 << 40)
+    monkeypatch.setattr(on_cpu, "prepare", on_cpu.prepare.__wrapped__)
+    a = RANDOM.normal(size=(301, 1031)).astype("f4")
+    for b, skip in ((a[::-1].copy(), 4), (a.T.copy().T, 12), (a[0], 0), (a.copy(), 1)):
+        room = np.zeros(a.nbytes + 64, np.uint8)
+        out = room[skip : skip + a.nbytes].view("f4").reshape(a.shape)
+        elementwise.add(a, b, 2.0, out, threads=threads)
+        assert np.array_equal(out, a + 2 * b)
+        assert not room[:skip].any()
+        assert not room[skip + a.nbytes :].any()
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_every_16_bit_value_rounds_as_numpys_on_any_host(dtype):
+    a = np.arange(1 << 16, dtype=np.uint16).view(DTYPES[dtype])
+    with np.errstate(all="ignore"):
+        for b in (RANDOM.permutation(a), np.full_like(a, 0.5), np.full_like(a, 1.5)):
+            expected = (a.astype("f4") * b.astype("f4")).astype(a.dtype).astype("f4")
+            assert np.array_equal(
+                elementwise.apply("multiply", a, b).astype("f4"), expected, equal_nan=True
+            )
+
+
+def test_no_load_strays_past_an_array(python):
+    """The kernels take raw pointers, so a stray load is caught by a page that cannot be read."""
+    code = "from tests.workloads.elementwise.test_engine import between_guards; between_guards()"
+    assert python(code) == "4"
+
+
+def between_guards():
+    size = mmap.PAGESIZE
+    pages = np.frombuffer(mmap.mmap(-1, 3 * size), np.uint8)
+    for start in (0, 2 * size):
+        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(pages.ctypes.data + start), size, 0) == 0
+    guarded = pages[size : 2 * size].view(np.float32)
+    guarded[:] = np.arange(len(guarded))
+    cases = guarded, guarded[::-1], guarded[1::2], guarded.reshape(32, -1).T
+    print(sum(np.array_equal(elementwise.add(b.copy(), b), 2 * b) for b in cases))
+
+
+def test_transposes_from_several_threads():
+    def transposed_sum(a):
+        return all(np.array_equal(elementwise.add(a, a.T), a + a.T) for _ in range(30))
+
+    with ThreadPoolExecutor(4) as executor:
+        assert all(executor.map(transposed_sum, RANDOM.normal(size=(4, 150, 150)).astype("f4")))
+
+
+ONES = np.ones(3, np.float32)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: elementwise.add(ONES, np.ones(4)), "do not broadcast"),
+        (lambda: elementwise.add(np.ones((2, 3), "f4"), ONES, out=ONES.copy()), "out has shape"),
+        (lambda: elementwise.add(ONES, ONES, out=np.ones(3, int)), "cannot hold"),
+        (lambda: elementwise.add(ONES, ONES, out=np.broadcast_to(ONES, 3)), "writable"),
+        (lambda: elementwise.add(ONES, ONES, 1j), "alpha"),
+        (lambda: elementwise.add(ONES, ONES, threads=0), "threads"),
+        (lambda: elementwise.add(ONES, ONES, device="cuda:9"), "no device"),
+        (lambda: elementwise.add(ONES, ["a"]), "NumPy has no add"),
+        (lambda: elementwise.add(ONES, ONES.astype(complex)), "gives complex128"),
+        (lambda: elementwise.add(ONES.astype("i4"), 2**40), "does not fit in int32"),
+        (lambda: elementwise.add(np.ma.masked_equal(ONES, 1), ONES), "masked"),
+        (lambda: elementwise.add(np.broadcast_to(1.0, (10**7, 10**7)), 1), "needs"),
+        (lambda: elementwise.apply(np.sin, ONES), "no operation"),
+        (lambda: elementwise.apply("sqrt", ONES, ONES), "takes 1 operands"),
+        (lambda: elementwise.apply("multiply", ONES, ONES, alpha=2), "takes no alpha"),
+    ],
+)
+def test_bad_arguments(call, message):
+    with pytest.raises(InputError, match=message):
+        call()
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_the_check_notices_a_wrong_alpha(dtype):
+    a, b = (RANDOM.normal(size=(2, 100)) * 100).astype(DTYPES[dtype])
+    reference.check(elementwise.add(a, b, 16), np.add, [a, b], 16)
+    with pytest.raises(WrongResultError):
+        reference.check(elementwise.add(a, b, 17), np.add, [a, b], 16)
+
+
+def test_cases_count_each_distinct_element_once(measure):
+    layouts = "contiguous,transposed,broadcast,sliced"
+    results = measure(
+        "elementwise", "--shape", "20x50", "--layout", layouts, "--alpha", "2", "--peers"
+    )
+    ours = [row for row in results if row["implementation"] == "roofmark"]
+    assert [row["bytes_read"] for row in ours] == [8000, 8000, 4200, 8000]
+    assert {row["bytes_written"] for row in ours} == {4000}
+    assert sum(row["verified"] for row in results if row["implementation"] == "numpy") == 4
+
+
+def test_alpha_is_left_out_where_it_does_not_apply(measure):
+    results = measure(
+        "elementwise",
+        "--shape",
+        "99",
+        "--op",
+        "sqrt,subtract",
+        "--dtype",
+        "int32",
+        "--alpha",
+        "2,0.5",
+    )
+    found = [(row["case"], row["params"].get("alpha"), row["bytes_written"]) for row in results]
+    assert found == [("sqrt", None, 792), ("subtract", 2, 396), ("subtract", 0.5, 792)]
