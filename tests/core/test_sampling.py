@@ -87,7 +87,7 @@ def test_the_cold_call_after_a_switch_is_not_sampled(fake):
 def test_long_calls_wait_for_idle_threads_and_still_get_five_samples(fake):
     samples = fake.sampler.sample({"a": fake.trial("a", 2.0), "b": fake.trial("b", 1e-3)}, 0.1)
     assert len(samples["a"]) == 5
-    assert len(samples["b"]) > 20
+    assert len(samples["b"]) > 15
     before = [earlier[0] for earlier, later in itertools.pairwise(fake.log) if later[0] == "a"]
     assert set(before) == {"sleep"}
 

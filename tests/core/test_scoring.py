@@ -12,7 +12,7 @@ WORK = Work(bytes_read=2 * 10**9, bytes_written=10**9, flops=10**9, items=500)
 def score(cpu, samples_s, work=WORK, kind="limit"):
     """Against roofs of 30 GB/s, 100 GFLOP/s and 1 ms a launch."""
     measured = [
-        (bounds.bandwidth_bound(cpu, WORK, 1 << 30, 1, 0, kind), Work(2 * 10**8, 10**8), 0.01),
+        (bounds.bandwidth_bound(cpu, work, 1 << 30, 1, 0, kind), Work(2 * 10**8, 10**8), 0.01),
         (bounds.compute_bound(cpu, "fp32", 1, 0), Work(flops=10**9), 0.01),
         (bounds.launch_bound(cpu, 1), Work(items=1), 0.001),
     ]

@@ -53,7 +53,7 @@ def test_closures_over_intrinsics_and_jitted_functions_hit(report):
 def test_an_edited_intrinsic_is_not_served_stale(report, tmp_path):
     copy = shutil.copytree(Path(roofmark.__file__).parent, tmp_path / "roofmark")
     assert report(2) == "[14] 1"
-    simd = copy / "backends/cpu/simd.py"
+    simd = copy / "backends/cpu/registers.py"
     simd.write_text(simd.read_text().replace("builder.mul(x, y)", "builder.add(x, y)"))
     assert report(2) == "[9] 1"
 
@@ -92,7 +92,7 @@ def test_an_edit_during_a_run_does_not_poison_the_cache(report, python, tmp_path
     shutil.copytree(Path(roofmark.__file__).parent, tmp_path / "roofmark")
     code = """
 import kernels, pathlib
-simd = pathlib.Path("roofmark/backends/cpu/simd.py")
+simd = pathlib.Path("roofmark/backends/cpu/registers.py")
 simd.write_text(simd.read_text().replace("builder.mul(x, y)", "builder.add(x, y)"))
 kernels.report(2)
 """

@@ -16,7 +16,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
-from roofmark.backends.cpu import conversions, isa
+from roofmark.backends.cpu import conversions, isa, registers
 from roofmark.backends.cpu.native import assembly, element_pointer, intrinsic
 
 _I8, _I32 = ir.IntType(8), ir.IntType(32)
@@ -86,24 +86,24 @@ def load_strided(typer: Any, kind: Any, pointer: Any, index: Any, stride_bytes: 
 
         def load_at(place: int, loaded_type: Any) -> Any:
             moved = builder.gep(start, [builder.mul(args[3], args[3].type(place))])
-            return builder.load(_offset(builder, moved, 0, loaded_type), align=1)
+            return builder.load(registers.offset(builder, moved, 0, loaded_type), align=1)
 
-        registers = []
+        row = []
         for first, register in result.registers():
             count = register.count
             if literal == size:
                 loaded = load_at(first, register)
             elif literal == 0:
-                loaded = _broadcast(builder, load_at(0, register.element), register)
+                loaded = registers.broadcast(builder, load_at(0, register.element), register)
             elif literal == -size:
-                loaded = _shuffle(
+                loaded = registers.shuffle(
                     builder, load_at(first + count - 1, register), list(range(count))[::-1]
                 )
             elif literal == 2 * size and count > 1:
                 # The second half starts an element early, so that it ends at the last one wanted.
-                second = _offset(builder, start, (2 * first + count - 1) * size, register)
+                second = registers.offset(builder, start, (2 * first + count - 1) * size, register)
                 picks = [lane + (lane >= count) for lane in range(0, 2 * count, 2)]
-                loaded = _shuffle(
+                loaded = registers.shuffle(
                     builder, load_at(first, register), picks, builder.load(second, align=1)
                 )
             else:
@@ -112,8 +112,8 @@ def load_strided(typer: Any, kind: Any, pointer: Any, index: Any, stride_bytes: 
                     loaded = builder.insert_element(
                         loaded, load_at(first + lane, register.element), _I32(lane)
                     )
-            registers.append(loaded)
-        return _join(builder, registers)
+            row.append(loaded)
+        return _join(builder, row)
 
     # Numba keeps one implementation for each signature, so a literal must be part of it.
     stride_type = types.int64 if literal is None else stride_bytes
@@ -132,7 +132,10 @@ def transpose(
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
         def row_pointers(base: Any, index: Any, stride: Any) -> list[Any]:
             places = (builder.add(index, builder.mul(stride, stride.type(n))) for n in range(count))
-            return [_offset(builder, builder.gep(base, [place]), 0, register) for place in places]
+            return [
+                registers.offset(builder, builder.gep(base, [place]), 0, register)
+                for place in places
+            ]
 
         rows = [builder.load(pointer, align=1) for pointer in row_pointers(*args[4:])]
         zips = [
@@ -140,7 +143,7 @@ def transpose(
         ]
         for _ in range(count.bit_length() - 1):
             rows = [
-                _shuffle(builder, rows[n], picks, rows[n + half])
+                registers.shuffle(builder, rows[n], picks, rows[n + half])
                 for n in range(half)
                 for picks in zips
             ]
@@ -165,15 +168,19 @@ def accumulate(typer: Any, total: Any, scale: Any, kind: Any, array: Any, index:
         sums = []
         for number, (first, packed) in enumerate(stored.registers()):
             earlier = builder.extract_value(args[0], number)
-            pointer = _offset(builder, start, first * stored.bits // 8, packed)
+            pointer = registers.offset(builder, start, first * stored.bits // 8, packed)
             if stored.bits == 4:
-                values = builder.sitofp(_load_nibbles(builder, pointer, packed.count), earlier.type)
+                values = builder.sitofp(
+                    registers.load_nibbles(builder, pointer, packed.count), earlier.type
+                )
             else:
                 values = conversions.convert(
                     builder, builder.load(pointer, align=1), stored.element, total.element
                 )
             sums.append(
-                _multiply_add(builder, values, _broadcast(builder, args[1], earlier.type), earlier)
+                registers.multiply_add(
+                    builder, values, registers.broadcast(builder, args[1], earlier.type), earlier
+                )
             )
         return _join(builder, sums)
 
@@ -209,9 +216,11 @@ def prefetch(typer: Any, array: Any, index: Any, locality: Any) -> Any:
     """Start fetching a line; any address is safe. Locality is 3 for L1, 2 for L2, 0 for once."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        line = _offset(builder, element_pointer(context, builder, array, *args[:2]), 0, _I8)
+        line = registers.offset(
+            builder, element_pointer(context, builder, array, *args[:2]), 0, _I8
+        )
         arguments = [line, _I32(0), _I32(locality.literal_value), _I32(1)]
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), arguments)
+        registers.call(builder, "llvm.prefetch.p0", ir.VoidType(), arguments)
 
     return types.void(array, types.int64, locality), build
 
@@ -223,7 +232,7 @@ def splat(typer: Any, kind: Any, value: Any) -> Any:
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return _join(
-            builder, [_broadcast(builder, args[1], each) for _, each in result.registers()]
+            builder, [registers.broadcast(builder, args[1], each) for _, each in result.registers()]
         )
 
     return result(kind, _scalar_type(result)), build
@@ -242,7 +251,7 @@ def lane(typer: Any, value: Any, number: Any) -> Any:
 @intrinsic
 def fma(typer: Any, a: Any, b: Any, c: Any) -> Any:
     """`a * b + c`, rounded once where the host can fuse them."""
-    return a(a, a, a), _each_register(_multiply_add)
+    return a(a, a, a), _each_register(registers.multiply_add)
 
 
 @intrinsic
@@ -253,35 +262,11 @@ def convert(typer: Any, kind: Any, value: Any) -> Any:
         return None
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        registers = cgutils.unpack_tuple(builder, args[1])
+        row = cgutils.unpack_tuple(builder, args[1])
         elements = value.element, result.element
-        return _join(builder, [conversions.convert(builder, x, *elements) for x in registers])
+        return _join(builder, [conversions.convert(builder, x, *elements) for x in row])
 
     return result(kind, value), build
-
-
-def _load_nibbles(builder: Any, pointer: Any, count: int) -> Any:
-    """One 4-bit field, lowest first, in each 32-bit lane."""
-    packed = builder.load(_offset(builder, pointer, 0, ir.IntType(8 * -(-count // 2))), align=1)
-    word_count, lanes_type = -(-count // 8), ir.VectorType(_I32, count)
-    padded = builder.zext(packed, ir.IntType(32 * word_count))
-    words = builder.bitcast(padded, ir.VectorType(_I32, word_count))
-    spread = _shuffle(builder, words, [lane // 8 for lane in range(count)])
-    shifted = builder.lshr(spread, lanes_type([4 * (lane % 8) for lane in range(count)]))
-    return builder.and_(shifted, lanes_type(15))
-
-
-def _multiply_add(builder: Any, x: Any, y: Any, z: Any) -> Any:
-    if _is_float(x):
-        return _float_function("fmuladd", builder, x, y, z)
-    return builder.add(builder.mul(x, y), z)
-
-
-def _broadcast(builder: Any, scalar: Any, register: Any) -> Any:
-    if scalar.type != register.element:  # Numba has no float16 scalar.
-        scalar = builder.fptrunc(scalar, register.element)
-    seed = builder.insert_element(register(ir.Undefined), scalar, _I32(0))
-    return _shuffle(builder, seed, [0] * register.count)
 
 
 def _lanewise(build_register: Callable[..., Any], arity: int) -> Callable[..., Any]:
@@ -296,45 +281,19 @@ def _lanewise(build_register: Callable[..., Any], arity: int) -> Callable[..., A
     return intrinsic(unary if arity == 1 else binary)
 
 
-def _is_float(register: Any) -> bool:
-    return not isinstance(register.type.element, ir.IntType)
-
-
-def _float_function(name: str, builder: Any, *registers: Any) -> Any:
-    kind = registers[0].type
-    return _call(
-        builder, f"llvm.{name}.v{kind.count}{kind.element.intrinsic_name}", kind, list(registers)
-    )
-
-
-def _extreme(comparison: str, builder: Any, x: Any, y: Any) -> Any:
-    """As NumPy's on x86: a NaN wins, and a tie gives the second."""
-    if not _is_float(x):
-        return builder.select(builder.icmp_signed(comparison, x, y), x, y)
-    chosen = builder.select(builder.fcmp_ordered(comparison, x, y), x, y)
-    return builder.select(builder.fcmp_unordered("uno", x, x), x, chosen)
-
-
-def _negative(builder: Any, x: Any) -> Any:
-    return builder.fneg(x) if _is_float(x) else builder.sub(x.type(0), x)
-
-
-def _absolute(builder: Any, x: Any) -> Any:
-    if _is_float(x):
-        return _float_function("fabs", builder, x)
-    return _extreme(">", builder, x, _negative(builder, x))
-
-
-minimum = _lanewise(functools.partial(_extreme, "<"), 2)
-maximum = _lanewise(functools.partial(_extreme, ">"), 2)
-negative = _lanewise(_negative, 1)
-absolute = _lanewise(_absolute, 1)
-sqrt = _lanewise(functools.partial(_float_function, "sqrt"), 1)
+minimum = _lanewise(functools.partial(registers.extreme, "<"), 2)
+maximum = _lanewise(functools.partial(registers.extreme, ">"), 2)
+negative = _lanewise(registers.negative, 1)
+absolute = _lanewise(registers.absolute, 1)
+sqrt = _lanewise(functools.partial(registers.float_function, "sqrt"), 1)
 
 
 def _define_operator(python: Any, on_floats: str, on_integers: str) -> None:
     operation = _lanewise(
-        lambda builder, x, y: getattr(builder, on_floats if _is_float(x) else on_integers)(x, y), 2
+        lambda builder, x, y: getattr(builder, on_floats if registers.is_float(x) else on_integers)(
+            x, y
+        ),
+        2,
     )
 
     def implement(a, b):  # type: ignore[no-untyped-def]  # Numba compares the two signatures.
@@ -352,8 +311,8 @@ _define_operator(operator.truediv, "fdiv", "sdiv")
 def _store(array: Any, value: Vector, streaming: bool) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
         start = element_pointer(context, builder, array, args[0], args[1], value.size_bytes)
-        registers = cgutils.unpack_tuple(builder, args[2])
-        for register, pointer in zip(registers, _pointers(builder, start, value), strict=True):
+        row = cgutils.unpack_tuple(builder, args[2])
+        for register, pointer in zip(row, _pointers(builder, start, value), strict=True):
             if streaming:
                 stored = builder.store(register, pointer, align=value.lanes * value.bits // 8)
                 stored.set_metadata("nontemporal", builder.module.add_metadata([_I32(1)]))
@@ -379,24 +338,12 @@ def _each_register(operation: Callable[..., Any]) -> Callable[..., Any]:
     return build
 
 
-def _join(builder: Any, registers: list[Any]) -> Any:
-    return cgutils.make_anonymous_struct(builder, registers)
+def _join(builder: Any, row: list[Any]) -> Any:
+    return cgutils.make_anonymous_struct(builder, row)
 
 
 def _pointers(builder: Any, start: Any, kind: Vector) -> list[Any]:
-    return [_offset(builder, start, first * kind.bits // 8, to) for first, to in kind.registers()]
-
-
-def _offset(builder: Any, pointer: Any, size_bytes: int, pointee: Any) -> Any:
-    moved = builder.gep(builder.bitcast(pointer, _I8.as_pointer()), [_I32(size_bytes)])
-    return builder.bitcast(moved, pointee.as_pointer())
-
-
-def _shuffle(builder: Any, register: Any, lane_numbers: list[int], second: Any = None) -> Any:
-    mask = ir.VectorType(_I32, len(lane_numbers))(lane_numbers)
-    return builder.shuffle_vector(register, second or register, mask)
-
-
-def _call(builder: Any, name: str, result: Any, arguments: list[Any]) -> Any:
-    prototype = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, prototype, name), arguments)
+    return [
+        registers.offset(builder, start, first * kind.bits // 8, to)
+        for first, to in kind.registers()
+    ]

@@ -23,7 +23,9 @@ def prepare(
     source = device.to_device(data)
     if host_memory:
         pages = (
-            device.pinned(size_bytes) if host_memory == "pinned" else np.empty(size_bytes, np.uint8)
+            device.pinned(size_bytes)
+            if host_memory == "pinned"
+            else memory.huge(size_bytes, np.uint8)
         )
         on_host = pages.view(np.uint32)
         on_host[:] = data
