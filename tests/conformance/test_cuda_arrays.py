@@ -1,6 +1,8 @@
 """CUDA arrays are used where they lie, whichever protocol they come by."""
 
 import ctypes
+import gc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -9,6 +11,7 @@ import pytest
 
 from roofmark import InputError
 from roofmark.backends import discovery
+from roofmark.backends.cuda import arrays
 from roofmark.backends.cuda.arrays import DeviceArray
 from roofmark.backends.gpu import views
 from roofmark.workloads import elementwise
@@ -19,9 +22,10 @@ from tests.conformance.test_elementwise import OVERLAPS, random
 def cuda(pytestconfig):
     chosen = pytestconfig.getoption("devices")
     ids = chosen.split(",") if chosen else [info.id for info in discovery.devices()]
-    if "cuda:0" not in ids:
+    ids = [each for each in ids if each.startswith("cuda:")]
+    if not ids:
         pytest.skip("no CUDA device here; tests/gpu/test_checkers.py runs this on the test double")
-    return discovery.shared_device("cuda:0")
+    return discovery.shared_device(ids[0])
 
 
 def resident(cuda, array):
@@ -37,6 +41,11 @@ def part_of(whole, base, view):
     )
 
 
+class ByInterface:
+    def __init__(self, array):
+        self.array, self.__cuda_array_interface__ = array, array.__cuda_array_interface__
+
+
 class ByDlpack:
     """NumPy writes the capsule, for an array that is never read on the host."""
 
@@ -44,7 +53,7 @@ class ByDlpack:
         self.array, self.streams = array, []
 
     def __dlpack_device__(self):
-        return 2, 0
+        return self.array.__dlpack_device__()
 
     def __dlpack__(self, stream=None):
         self.streams.append(stream)
@@ -53,7 +62,7 @@ class ByDlpack:
         return np.ndarray(view.shape, view.dtype, pages, view.offset, view.strides).__dlpack__()
 
 
-@pytest.mark.parametrize("protocol", [lambda array: array, ByDlpack], ids=["interface", "dlpack"])
+@pytest.mark.parametrize("protocol", [ByInterface, ByDlpack, lambda ours: ours])
 def test_nothing_crosses_to_the_host(cuda, monkeypatch, protocol):
     a, b = random(45, 70), random(70, 45).T
     x, y, out = (resident(cuda, each) for each in (a, b, np.zeros_like(a)))
@@ -86,8 +95,36 @@ def test_an_out_that_overlaps_an_operand(cuda, overlap):
 def test_bfloat16_and_empty_arrays(cuda):
     a = random(99, dtype="bfloat16")
     assert np.array_equal(elementwise.add(resident(cuda, a), a).to_host(), a + a)
+    assert np.array_equal(elementwise.add(ByInterface(resident(cuda, a)), a).to_host(), a + a)
     empty = elementwise.add(resident(cuda, random(4)), random(0, 4))
     assert elementwise.add(empty, empty).to_host().shape == (0, 4)
+
+
+def test_negative_strides_exported_as_huge_ones(cuda):
+    class LikeCupy(ByDlpack):
+        def __dlpack__(self, stream=None):
+            capsule = super().__dlpack__(stream)
+            arrays._open_capsule(capsule, b"dltensor").contents.strides[0] = 2**62 - 1
+            return capsule
+
+    expected = random(2001)
+    whole = resident(cuda, expected)
+    backward, out = (part_of(whole, expected, each) for each in (expected[:0:-1], expected[:-1]))
+    elementwise.add(LikeCupy(backward), 1, out=out)
+    np.add(expected[:0:-1], 1, out=expected[:-1])
+    assert np.array_equal(whole.to_host(), expected)
+
+
+def test_a_capsule_keeps_its_memory_and_numpy_gets_no_silent_object(cuda):
+    result = resident(cuda, random(99))
+    with pytest.raises(TypeError, match="to_host"):
+        np.asarray(result)
+    buffer, capsule = weakref.ref(result._view.buffer), result.__dlpack__(stream=1)
+    del result
+    gc.collect()
+    assert buffer() is not None
+    del capsule
+    assert buffer() is None
 
 
 def test_calls_from_several_threads(cuda):
@@ -112,4 +149,4 @@ def test_a_real_librarys_arrays(cuda, library):
     module = pytest.importorskip(library)
     wrap = module.asarray if library == "cupy" else lambda x: module.as_tensor(x, device="cuda")
     a, b = wrap(random(300, 500)), wrap(random(500, 300)).T
-    assert bool((wrap(elementwise.add(a * 2, b, 4.0)) == a * 2 + 4 * b).all())
+    assert bool((module.from_dlpack(elementwise.add(a * 2, b, 4.0)) == a * 2 + 4 * b).all())

@@ -149,3 +149,8 @@ def test_an_out_of_another_dtype(apply):
     a, b, out = random(99), random(99), np.zeros(99)
     apply("subtract", a, b, out=out)
     assert_same(out, (a - b).astype(np.float64))
+
+
+def test_alpha_scales_a_python_scalar_before_it_is_rounded(device):
+    a = np.arange(5, dtype=np.float16)
+    assert_same(elementwise.add(a, 2**20, np.array(2.0**-20), device=device.info.id), a + 1)

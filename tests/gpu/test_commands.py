@@ -1,6 +1,7 @@
 """The commands and the timing guards, on every GPU back end that is present."""
 
 import itertools
+import time
 from dataclasses import replace
 
 import pytest
@@ -79,3 +80,21 @@ def test_a_buffer_past_the_devices_limit_is_refused(gpu, monkeypatch):
     monkeypatch.setattr(gpu, "info", replace(gpu.info, max_buffer_bytes=1024))
     with pytest.raises(ValueError, match=r"needs 2 KiB and .* allows 1 KiB"):
         gpu.allocate(2048)
+
+
+def test_an_honest_event_timer_is_trusted(gpu):
+    """Timed by the very clock that it is checked against, so no load can make it miss."""
+    opened = discovery.open_device(gpu.info)
+    with opened.active():
+        opened.spin(1)
+        opened.event_time = opened.host_time
+        opened.time(lambda turn: None, range(1))
+    assert CLOCK_WRONG not in opened.info.warnings
+
+
+def test_no_launch_of_a_batch_starts_before_the_last_is_queued(gpu):
+    if gpu.info.backend != "opencl":
+        pytest.skip("only OpenCL stamps when a launch was queued")
+    spin, events = gpu.spin(1), []
+    gpu.event_time(lambda turn: (time.sleep(0.01), events.append(spin())), range(5))
+    assert events[0].profile.start >= events[-1].profile.queued

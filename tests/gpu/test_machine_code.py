@@ -107,7 +107,9 @@ def test_the_small_kernels(build):
 def test_elementwise_add_is_wide_and_fused(build, dtype, layout):
     (ptx,) = build(elementwise_source("add", dtype, layout)).values()
     if layout == "transposed":
-        assert count(r"bar\.sync", ptx) == 1
+        before, after = ptx.split("bar.sync")
+        assert count(r"ld\.global", before) >= 8
+        assert count(r"ld\.global", after) == 0
     else:
         assert count("ld" + WIDE, ptx) == (1 if layout == "sliced" else 2)
         assert count("st" + WIDE, ptx) == 1

@@ -45,7 +45,7 @@ def test_no_figure_is_cut_on_a_narrow_terminal():
     text = shown(terminal.print_run, *rows, width=80)
     assert max(map(len, text.splitlines())) <= 80
     assert "…" not in text
-    assert text.count("32.0 GB/s") == 2
+    assert text.count("32.0 GB/s") == text.count(" triad\n") == 2
 
 
 def test_names_stay_text():

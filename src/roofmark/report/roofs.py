@@ -8,6 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from roofmark.analysis.levels import levels_found
+from roofmark.core.case import OURS
 from roofmark.core.results import Result
 from roofmark.core.units import format_bytes, format_figure, format_seconds
 from roofmark.report import labels
@@ -35,7 +36,7 @@ def renderables(results: Sequence[Result]) -> Iterator[RenderableType]:
             f"Levels found: {', '.join([*steps, f'{format_seconds(last.latency_s)} beyond'])}"
         )
     notes = dict.fromkeys(
-        f"{result.case} {result.status}: {result.reason}"
+        f"{_joined(result.case, _peer(result))} skipped: {result.reason}"
         if result.status == "skipped"
         else f"{result.case} ({labels.params(result.params)}) failed: {result.reason}"
         for result in results
@@ -96,7 +97,7 @@ def _grids(results: Sequence[Result]) -> list[_Grid]:
             "Transfer, GB/s",
             lambda r: r.case.startswith("transfer/"),
             _variant,
-            lambda r: r.params.get("host_memory", "on device"),
+            lambda r: _joined(r.params.get("host_memory", "on device"), _peer(r)),
             lambda r: r.gb_per_s,
         ),
         _Grid(
@@ -135,6 +136,10 @@ def _paper(result: Result) -> float:
 
 def _swept(results: Sequence[Result], one: Result) -> bool:
     return any(r.case == one.case and r.params["width"] != one.params["width"] for r in results)
+
+
+def _peer(result: Result) -> str:
+    return "" if result.implementation == OURS else result.implementation
 
 
 def _variant(result: Result) -> str:

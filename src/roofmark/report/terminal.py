@@ -85,14 +85,18 @@ def _workload_block(results: list[Result], console: Console) -> RenderableType:
         and "synthetic" not in f"{results[0].params}"
     ):
         heading.append(", synthetic", "not bold")
+    if any(result.metrics.get("synthetic_tables") for result in results):
+        heading.append(", synthetic tables", "not bold")
     measured = [result for result in results if result.status == "ok"]
     ratios = any("ratio" in result.metrics for result in measured)
-    table = Table(box=None, pad_edge=False, header_style="dim")
+    roomy = console.width >= WIDTH  # Otherwise leave out the bar and the roof's own rate.
+    table = Table(box=None, pad_edge=False, header_style="dim", collapse_padding=not roomy)
     table.add_column("", overflow="fold", min_width=15)
     for name in ("ratio",) * ratios + _HEADINGS:
         right = name in ("ratio", "time", "spread", "rate")
-        table.add_column(name, justify="right" if right else "left", no_wrap=True)
-    roomy = console.width >= WIDTH
+        table.add_column(
+            name if roomy else name.split()[0], justify="right" if right else "left", no_wrap=True
+        )
     for result in measured:
         ratio = [format_figure(result.metrics.get("ratio", 0))] * ratios
         cells = _figures(result, roomy, console.options.ascii_only)
@@ -133,7 +137,7 @@ def _figures(result: Result, roomy: bool, ascii_only: bool) -> list[Text]:
         Text(labels.rate(result)),
         _text(result.metrics.get("level", "")),
         _share(roof, roomy, ascii_only) if roof else Text(),
-        _text(labels.limit(roof)) if roof else Text(),
+        _text(labels.limit(roof) if roomy else roof.name.rpartition("/")[2]) if roof else Text(),
     ]
 
 

@@ -14,7 +14,8 @@ from roofmark.backends.gpu.views import View
 from roofmark.core.errors import InputError
 
 _DLPACK_DEVICES = (2, 13)  # kDLCUDA and kDLCUDAManaged.
-_DLPACK_KINDS = {0: "int", 1: "uint", 2: "float", 4: "bfloat", 5: "complex"}
+_DLPACK_BFLOAT = 4
+_DLPACK_KINDS = {0: "int", 1: "uint", 2: "float", _DLPACK_BFLOAT: "bfloat", 5: "complex"}
 _BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 
 
@@ -41,7 +42,7 @@ _open_capsule = ctypes.PYFUNCTYPE(ctypes.POINTER(_DlTensor), ctypes.py_object, c
 
 
 class DeviceArray:
-    """A finished result on a CUDA device. `cupy.asarray` and `torch.as_tensor` take it uncopied."""
+    """A finished result on a CUDA device. Other libraries' `from_dlpack` takes it uncopied."""
 
     def __init__(self, device: Any, view: View) -> None:
         self._device, self._view = device, view
@@ -57,6 +58,29 @@ class DeviceArray:
             "typestr": self.dtype.str,
             "stream": None,
         }
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return _DLPACK_DEVICES[0], self._device.number
+
+    def __dlpack__(self, **options: Any) -> object:
+        """NumPy writes the capsule and its deleter, for an array that the host never reads."""
+        if options.get("copy") or options.get("dl_device") not in (None, self.__dlpack_device__()):
+            raise BufferError("a DeviceArray is only shared in place; use to_host() for a copy")
+        view = self._view
+        pages = (ctypes.c_uint8 * view.buffer.size_bytes).from_address(view.buffer.handle)
+        pages.owner = view  # type: ignore[attr-defined]
+        dtype = np.dtype(np.uint16) if self.dtype == _BFLOAT16 else self.dtype
+        capsule = np.ndarray(
+            view.shape, dtype, memoryview(pages), view.offset, view.strides
+        ).__dlpack__()
+        tensor = _open_capsule(capsule, b"dltensor").contents
+        tensor.device_type, tensor.device_id = self.__dlpack_device__()
+        if self.dtype == _BFLOAT16:
+            tensor.code = _DLPACK_BFLOAT
+        return capsule
+
+    def __array__(self, dtype: object = None, copy: object = None) -> NDArray[Any]:
+        raise TypeError("this array is on a GPU; use to_host() to copy it")
 
     def to_host(self) -> NDArray[Any]:
         with self._device.active():
@@ -107,7 +131,9 @@ def _from_dlpack(device: Any, array: Any) -> View:
     shape = tuple(tensor.shape[: tensor.ndim])
     steps = tensor.strides[: tensor.ndim] if tensor.strides else _c_steps(shape)
     buffer = Buffer((tensor.data or 0) + tensor.byte_offset, 0, owner=(array, capsule))
-    return View(buffer, dtype, shape, tuple(step * dtype.itemsize for step in steps))
+    # CuPy has exported a negative stride as a huge positive one, which only wrapping undoes.
+    strides = tuple(ctypes.c_int64(step * dtype.itemsize).value for step in steps)
+    return View(buffer, dtype, shape, strides)
 
 
 def _from_interface(device: Any, array: Any, writing: bool) -> View:

@@ -32,6 +32,7 @@ CLOCK_WRONG = (
 _CLOCK_CHECK_S = 0.02
 _CLOCK_TOLERANCE = 0.1
 _POISON = 0xFF
+_MAX_QUEUED = 256  # A driver may block the host when more than some hundreds of launches wait.
 
 Launch = Callable[[], object]
 
@@ -169,7 +170,12 @@ class Gpu(ABC):
             self._events_trusted = self._events_match_host()
             if not self._events_trusted:
                 self.info = replace(self.info, warnings=(*self.info.warnings, CLOCK_WRONG))
-        return (self.event_time if self._events_trusted else self.host_time)(call, turns)
+        if not self._events_trusted:
+            return self.host_time(call, turns)
+        batches = (
+            turns[first : first + _MAX_QUEUED] for first in range(0, len(turns), _MAX_QUEUED)
+        )
+        return sum(self.event_time(call, batch) for batch in batches)
 
     def host_time(self, call: Callable[[int], object], turns: range) -> float:
         self.finish()

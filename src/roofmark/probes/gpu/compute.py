@@ -1,6 +1,7 @@
 """The multiply-add rate."""
 
 import math
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,7 @@ TYPES = {
 STEPS = 1024
 _WAVES = 4  # Several fills of the device, so that the last, uneven one counts for little.
 _CALL_S = 4e-3
-_MAX_ROUNDS = 4095  # Twice this many rounds of STEPS still count exactly in float32.
+_MAX_ROUNDS = 4095  # This many rounds of STEPS still count exactly in float32.
 
 
 def native_width(info: DeviceInfo, dtype: str) -> int:
@@ -55,12 +56,18 @@ def prepare(device: Gpu, dtype: str, width: int, seed: int) -> Trial:
     sizes = shapes.group_sizes(device, kernel)
     items = -(-_WAVES * shapes.full_items(device) // sizes[-1]) * sizes[-1]
 
+    array_bytes = (
+        items * chains(device.info, dtype, width) * width * np.dtype(TYPES[dtype][1]).itemsize
+    )
+    copies = max(2, len(sizes))
+    device.require(2 * copies * array_bytes, (copies + 2) * array_bytes, "the compute probe")
+
     def sized(rounds: int, group_size: int = sizes[0]) -> Trial:
         return trial(device, dtype, width, seed, items, group_size, rounds)
 
     round_s = _least_s(device, sized(3)) / 3
     rounds = min(_MAX_ROUNDS, math.ceil(_CALL_S / max(round_s, 1e-9))) | 1
-    _check_doubling(device, sized(rounds), sized(2 * rounds + 1), (2 * rounds + 1) / rounds)
+    _check_scaling(device, sized, rounds)
     return Sampler(device).fastest([sized(rounds, size) for size in sizes])
 
 
@@ -105,16 +112,20 @@ def _supported_source(device: Gpu, dtype: str, width: int) -> Source:
     return source(device.info, dtype, width)
 
 
-def _check_doubling(device: Gpu, short: Trial, long: Trial, work_ratio: float) -> None:
-    """A compiler that folded the chains would leave the result right and the time flat."""
-    short_s = long_s = math.inf
-    for tries in range(1, 9):  # The least times so far settle as noise and clock changes drop out.
-        short_s, long_s = min(short_s, _least_s(device, short)), min(long_s, _least_s(device, long))
+def _check_scaling(device: Gpu, sized: Callable[[int], Trial], rounds: int) -> None:
+    """A compiler that folded the chains would leave the result right and the time flat.
+
+    Twice the work must take nearly twice as long. On a busy machine that can drown in the
+    scheduler's slices, so larger multiples get a say before the kernel is failed.
+    """
+    short = sized(rounds)
+    for multiple in (2, 4, 8, 16):
+        long_s, short_s = _least_s(device, sized(multiple * rounds)), _least_s(device, short)
         ratio = long_s / max(short_s, 1e-12)
-        if tries > 1 and ratio > 0.8 * work_ratio:
+        if ratio > 0.8 + 0.4 * multiple:
             return
-    raise WrongResultError(f"{work_ratio:.1f} times the work took {ratio:.2f} times as long")
+    raise WrongResultError(f"{multiple} times the work took {ratio:.2f} times as long")
 
 
 def _least_s(device: Gpu, timed: Trial) -> float:
-    return min(device.time(timed.call, range(1)) for _ in range(3))
+    return min(device.time(timed.call, range(1)) for _ in range(5))

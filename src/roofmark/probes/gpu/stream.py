@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from roofmark.backends.cpu import fill, pool
-from roofmark.backends.gpu.device import Argument, Buffer, Gpu
+from roofmark.backends.gpu.device import Argument, Gpu
 from roofmark.backends.gpu.source import Source
 from roofmark.core.case import Trial
 from roofmark.core.device import DeviceInfo
@@ -17,9 +17,6 @@ from roofmark.probes import mixes
 from roofmark.probes.gpu import shapes
 
 _WAYS = (1, 4)
-# What one work-item moves. A read must dwarf the total that it stores, which is not counted.
-_GPU_READ_BYTES = 1024
-_CPU_BYTES = 256 * KIB
 _REPEATED_BYTES = {"cpu": 32 * MIB, "gpu": 16 * MIB}  # For each compute unit, in a cached read.
 
 
@@ -72,7 +69,7 @@ def variants(
         kernel = device.kernel(source(lanes, ways), f"{mix}_words")
         vectors = (words if words & words - 1 == 0 and repeat else unit) // lanes
         group_size = min(group_size, vectors // ways)
-        item_bytes = _CPU_BYTES if on_cpu else _GPU_READ_BYTES if mix == "read" else 0
+        item_bytes = _item_bytes(device, mix, 4 * words, repeat)
         steps = max(1, min(item_bytes // (4 * lanes), vectors // group_size) // ways)
         strides = (1, steps) if on_cpu else (ways * group_size, group_size)
         walk = np.int32(steps), np.int64(strides[0]), np.int64(strides[1])
@@ -96,7 +93,7 @@ def variants(
         return Trial(
             call=lambda turn: launch(),
             poison=lambda: device.poison(out),
-            fetch=lambda: _fetch(device, out),
+            fetch=lambda: device.to_host(out, np.uint32),
             check=lambda output, turn: _check(mix, output, inputs, key, readings),
             work=mixes.work(mix, words * readings),
             metrics={"ways": ways, "group_size": group_size},
@@ -109,8 +106,15 @@ def variants(
     ]
 
 
-def _fetch(device: Gpu, out: Buffer) -> Any:
-    return device.to_host(out, np.uint32)
+def _item_bytes(device: Gpu, mix: str, array_bytes: int, repeat: bool) -> int:
+    """What one work-item moves in one pass: a power of two, or 0 for the least that it can."""
+    if device.info.kind == "cpu":
+        return 256 * KIB
+    if mix != "read" or repeat:
+        return 0  # With few, large slices, the groups on one unit would share their cache hits.
+    # A read should dwarf the total that it stores, which is not counted, and still fill the device.
+    filling = max(128, min(KIB, array_bytes // (2 * shapes.full_items(device))))
+    return 1 << filling.bit_length() - 1
 
 
 def _check(mix: str, output: Any, inputs: list[Any], key: np.uint32, readings: int) -> None:

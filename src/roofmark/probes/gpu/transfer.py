@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 
 from roofmark.backends.cpu import fill, memory, pool
+from roofmark.backends.cuda import pytorch as cuda_pytorch
 from roofmark.backends.gpu.device import Gpu
+from roofmark.backends.gpu.views import View
 from roofmark.core.case import Trial, Work
 from roofmark.core.errors import CannotRunError
 from roofmark.probes import mixes
@@ -14,14 +16,25 @@ HOST_MEMORIES = ("pageable", "pinned")
 
 
 def prepare(
-    device: Gpu, direction: str, host_memory: str | None, size_bytes: int, seed: int
+    device: Gpu,
+    direction: str,
+    host_memory: str | None,
+    size_bytes: int,
+    seed: int,
+    pytorch: bool = False,
 ) -> Trial:
+    """With `pytorch`, the same transfer is made by PyTorch, from its own pinned memory."""
     if host_memory == "pinned" and device.traits.shares_host_memory:
         raise CannotRunError("zero-copy: this device works in host memory, so there is no rate")
     device.require(size_bytes * (1 if host_memory else 2), 3 * size_bytes, "the transfer probe")
     data = fill.random(size_bytes // 4, np.uint32, (seed,), pool.thread_count(None))
     source = device.to_device(data)
-    if host_memory:
+    if pytorch:
+        theirs = cuda_pytorch.tensor(device, View(source, np.dtype(np.uint8), (size_bytes,), (1,)))
+        pinned = theirs.cpu().pin_memory()
+        on_host = pinned.numpy().view(np.uint32)
+        to, origin = (theirs, pinned) if direction == "host_to_device" else (pinned, theirs)
+    elif host_memory:
         pages = (
             device.pinned(size_bytes)
             if host_memory == "pinned"
@@ -32,7 +45,9 @@ def prepare(
     target = device.allocate(size_bytes) if direction == "device_to_device" else source
 
     def call(turn: int) -> None:
-        if direction == "host_to_device":
+        if pytorch:
+            to.copy_(origin, non_blocking=True)
+        elif direction == "host_to_device":
             device.upload(target, on_host)
         elif direction == "device_to_host":
             device.download(on_host, source)

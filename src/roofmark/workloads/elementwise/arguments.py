@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from roofmark.backends import host
 from roofmark.backends.gpu.views import View
 from roofmark.core.arrays import as_array
 from roofmark.core.errors import InputError
@@ -34,6 +35,11 @@ def resolve(
         alpha = _real(alpha)
     if alpha != 1 and not operation.scaled:
         raise InputError(f"{operation.name} takes no alpha")
+    if alpha != 1 and type(given[1]) in (int, float):
+        given, alpha = (
+            (given[0], alpha * given[1]),
+            1,
+        )  # The product may fit where a factor does not.
     operands = [each if type(each) is np.ndarray else _operand(each) for each in given]
     kinds: Any = tuple([getattr(each, "dtype", type(each)) for each in operands])
     dtype = result_dtype(operation, kinds, type(alpha) is float and alpha != 1)
@@ -71,6 +77,8 @@ def deliver(result: NDArray[Any], out: NDArray[Any] | None) -> Any:
 
 
 def _real(alpha: Any) -> int | float:
+    if isinstance(alpha, np.ndarray) and not alpha.ndim:
+        alpha = alpha[()]
     if isinstance(alpha, numbers.Integral):
         return int(alpha)
     if isinstance(alpha, numbers.Real) or type(alpha) is BFLOAT16.type:
@@ -92,6 +100,8 @@ def _cast(value: Any, dtype: DType) -> NDArray[Any]:
         raise InputError(
             f"a device array of {value.dtype} is not supported; use one of {', '.join(DTYPES)}"
         )
+    if isinstance(value, np.ndarray):
+        host.require(value.size * dtype.itemsize, f"an operand cast to {dtype}")
     try:
         return np.asarray(value, dtype)
     except (OverflowError, TypeError) as error:

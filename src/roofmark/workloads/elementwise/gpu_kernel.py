@@ -18,8 +18,7 @@ from roofmark.workloads.elementwise.operations import ELEMENTS, DType, Operation
 
 _SOURCE = Source(Path(__file__).with_name("kernels.cl"))
 _GROUP_SIZE = 256
-_TILE = 32
-_INDEX_LIMIT = 2**31 - 2 * _TILE
+_INDEX_LIMIT = 2**31 - 128  # With room for the last tile to overhang.
 _HALVES = {"f16": "f16", "b16": "bf16"}
 
 # A view, or a host array of one element, which is passed by value.
@@ -35,10 +34,13 @@ def bind(
     arrays = [out, operands[0], operands[1] if len(operands) > 1 else alpha]
     plan = plan_for(arrays)
     width = vector_width(device.info, plan, arrays)
-    kernel = device.kernel(source(device.info, operation, plan, arrays, width), kernel_name(plan))
-    group_size = min(
-        1 if any(plan.tiled) and device.info.kind == "cpu" else _GROUP_SIZE, kernel.max_group_size
-    )
+    group_size = _GROUP_SIZE
+    while True:  # The tiled kernel is built for its group size, and may itself lower the limit.
+        text = source(device.info, operation, plan, arrays, width, group_size)
+        kernel = device.kernel(text, "tiles" if any(plan.tiled) else "rows")
+        if group_size <= kernel.max_group_size:
+            break
+        group_size = 1 << kernel.max_group_size.bit_length() - 1
     starts = [
         each.offset // each.dtype.itemsize if isinstance(each, View) else 0 for each in arrays
     ]
@@ -54,7 +56,9 @@ def bind(
         arguments.append((alpha if isinstance(value, View) else value).astype(alpha.dtype).flat[0])
     arguments.append(np.array([*plan.sizes, *steps, *starts], np.int64))
     if any(plan.tiled):
-        groups = math.prod(-(-size // _TILE) for size in plan.sizes[:2]) * math.prod(plan.sizes[2:])
+        groups = math.prod(-(-size // _tile(plan)) for size in plan.sizes[:2]) * math.prod(
+            plan.sizes[2:]
+        )
         return device.bind(kernel, groups, group_size, *arguments)
     items = -(-plan.sizes[0] // width) * math.prod(plan.sizes[1:])
     return device.bind(kernel, -(-items // group_size), group_size, *arguments, np.int64(items))
@@ -65,8 +69,9 @@ def plan_for(arrays: list[Operand]) -> Plan:
     return iterator.make_plan(out, operands)
 
 
-def kernel_name(plan: Plan) -> str:
-    return "tiles" if any(plan.tiled) else "rows"
+def _tile(plan: Plan) -> int:
+    """A side that makes each row of a square at least 128 bytes."""
+    return 64 if plan.dtypes[0].itemsize == 2 else 32
 
 
 def vector_width(info: DeviceInfo, plan: Plan, arrays: list[Operand]) -> int:
@@ -89,7 +94,12 @@ def vector_width(info: DeviceInfo, plan: Plan, arrays: list[Operand]) -> int:
 
 
 def source(
-    info: DeviceInfo, operation: Operation, plan: Plan, arrays: list[Operand], width: int
+    info: DeviceInfo,
+    operation: Operation,
+    plan: Plan,
+    arrays: list[Operand],
+    width: int,
+    group_size: int = _GROUP_SIZE,
 ) -> Source:
     computed = ELEMENTS[compute_dtype(plan.dtypes[0])]
     reach = max(plan.count, *(_reach(each) for each in arrays if isinstance(each, View)))
@@ -104,7 +114,8 @@ def source(
         "NDIM": len(plan.sizes),
         "INDEX": "i32" if reach < _INDEX_LIMIT else "i64",
         "WIDTH": width,
-        "TILE": _TILE,
+        "TILE": _tile(plan),
+        "TILE_GROUP": group_size,
         "STREAMING": info.kind == "cpu"
         and plan.footprint_bytes > info.caches[-1].capacity_bytes(info.threads),
     }

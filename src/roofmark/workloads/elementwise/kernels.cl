@@ -90,31 +90,46 @@ KERNEL rows(ARGUMENTS, i64 items) {
 
 #else
 
-#define EACH_CELL(outer, inner) \
-    for (int cell = LOCAL_ID, outer = cell / TILE, inner = cell % TILE; cell < TILE * TILE; \
-         cell += GROUP_SIZE, outer = cell / TILE, inner = cell % TILE)
-#define PLACE(n) (at[n] + (column + c) * STRIDE(n, 0) + (row + r) * STRIDE(n, 1))
-#define INSIDE (column + c < SIZE(0) && row + r < SIZE(1))
+/* A work-item's cells of the square. Neighbouring work-items differ in `inner`. */
+#define CELLS (TILE * TILE / TILE_GROUP)
+#define EACH_CELL UNROLL for (int k = 0; k < CELLS; k++)
+#define OUTER ((int)(LOCAL_ID + k * TILE_GROUP) / TILE)
+#define INNER ((int)(LOCAL_ID + k * TILE_GROUP) % TILE)
+#define INSIDE(c, r) (column + (c) < SIZE(0) && row + (r) < SIZE(1))
+#define PLACE(n, c, r) (at[n] + (column + (c)) * STRIDE(n, 0) + (row + (r)) * STRIDE(n, 1))
+#define READ(array, n, c, r) (INSIDE(c, r) ? array[PLACE(n, c, r)] : 0)
+#define FETCH(access, array, n)                         \
+    (access == BY_VALUE ? 0                             \
+     : access == TILED  ? READ(array, n, OUTER, INNER)  \
+                        : READ(array, n, INNER, OUTER))
 
-/* A group takes a square. It reads transposed operands along their own rows, into shared memory. */
+/* A group takes a square. It reads a transposed operand along that operand's own rows, and turns
+ * it in shared memory. Every load is issued before any is used.
+ */
 KERNEL tiles(ARGUMENTS) {
     /* The spare column puts the cells of a column in different banks. */
-    SHARED T a_tile[A_ACCESS == TILED ? TILE : 1][TILE + 1];
-    SHARED T b_tile[B_ACCESS == TILED ? TILE : 1][TILE + 1];
+    SHARED A_T a_tile[A_ACCESS == TILED ? TILE : 1][TILE + 1];
+    SHARED B_T b_tile[B_ACCESS == TILED ? TILE : 1][TILE + 1];
     const INDEX across = (SIZE(0) + TILE - 1) / TILE, down = (SIZE(1) + TILE - 1) / TILE;
-    const INDEX column = (INDEX)GROUP_ID % across * TILE, row = (INDEX)GROUP_ID / across % down * TILE;
+    const INDEX column = (INDEX)GROUP_ID % across * TILE;
+    const INDEX row = (INDEX)GROUP_ID / across % down * TILE;
     INDEX rest = (INDEX)GROUP_ID / across / down;
     LOCATE(2, rest)
 
-    EACH_CELL(c, r) {
-        if (A_ACCESS == TILED && INSIDE) a_tile[c][r] = A_AT(PLACE(1));
-        if (B_ACCESS == TILED && INSIDE) b_tile[c][r] = B_AT(PLACE(2));
+    A_T x[CELLS];
+    B_T y[CELLS];
+    EACH_CELL x[k] = FETCH(A_ACCESS, a, 1), y[k] = FETCH(B_ACCESS, b, 2);
+    EACH_CELL {
+        if (A_ACCESS == TILED) a_tile[OUTER][INNER] = x[k];
+        if (B_ACCESS == TILED) b_tile[OUTER][INNER] = y[k];
     }
     BARRIER();
-    EACH_CELL(r, c) {
-        if (INSIDE)
-            out[PLACE(0)] = evaluate(A_ACCESS == TILED ? a_tile[c][r] : A_AT(PLACE(1)),
-                                     B_ACCESS == TILED ? b_tile[c][r] : B_AT(PLACE(2)), alpha);
+    EACH_CELL {
+        if (A_ACCESS == TILED) x[k] = a_tile[INNER][OUTER];
+        if (B_ACCESS == TILED) y[k] = b_tile[INNER][OUTER];
+        if (INSIDE(INNER, OUTER))
+            out[PLACE(0, INNER, OUTER)] = evaluate(A_ACCESS == BY_VALUE ? a_value : (T)A_WIDEN(x[k]),
+                                                   B_ACCESS == BY_VALUE ? b_value : (T)B_WIDEN(y[k]), alpha);
     }
 }
 

@@ -3,14 +3,13 @@
 import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from roofmark.backends.cpu.pytorch import on_threads
+from roofmark.backends.cuda import pytorch as cuda_pytorch
 from roofmark.backends.cuda.arrays import DeviceArray
-from roofmark.backends.gpu.views import View
 from roofmark.core.errors import CannotRunError
 from roofmark.workloads.elementwise.operations import BFLOAT16, Operation
 
@@ -76,26 +75,18 @@ def pytorch(task: Task) -> tuple[Call, str]:
 
 
 def pytorch_cuda(device: Any, task: Task) -> tuple[Call, str]:
-    import torch
-
-    if not torch.cuda.is_available():
-        raise CannotRunError("this build of PyTorch has no CUDA")
+    torch = cuda_pytorch.on_stream(device)
     _one_dtype(task, "PyTorch")
-    torch.cuda.set_device(device.number)
-    # Our events time only our stream. The worker serves this one device, so it can stay current.
-    torch.cuda.set_stream(torch.cuda.ExternalStream(device.stream, device.number))
-
-    def tensor(view: View) -> Any:
-        bits = _exported(device, view, f"<i{view.dtype.itemsize}")
-        return torch.as_tensor(bits, device=device.info.id).view(getattr(torch, view.dtype.name))
-
-    return _torch_call(torch, task, tensor), f"torch {torch.__version__}"
+    call = _torch_call(torch, task, functools.partial(cuda_pytorch.tensor, device))
+    return call, f"torch {torch.__version__}"
 
 
 def cupy(device: Any, task: Task) -> tuple[Call, str]:
     """With an alpha it is one fused kernel."""
-    import cupy
-
+    try:
+        import cupy
+    except ModuleNotFoundError as error:
+        raise CannotRunError("CuPy is missing; install cupy-cuda13x or cupy-cuda12x") from error
     if _one_dtype(task, "CuPy") == BFLOAT16:
         raise CannotRunError("CuPy cannot import bfloat16 through the CUDA array interface")
     cupy.cuda.Device(device.number).use()
@@ -121,11 +112,6 @@ def _torch_call(torch: Any, task: Task, tensor: Callable[[Any], Any]) -> Call:
     function = getattr(torch, task.operation.name)
     options = {"alpha": task.alpha} if task.alpha != 1 else {}
     return lambda turn: function(*operands, out=out, **options)
-
-
-def _exported(device: Any, view: View, typestr: str) -> object:
-    interface = DeviceArray(device, view).__cuda_array_interface__ | {"typestr": typestr}
-    return SimpleNamespace(__cuda_array_interface__=interface, owner=view)
 
 
 def _one_dtype(task: Task, peer: str) -> Any:

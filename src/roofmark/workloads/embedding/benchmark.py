@@ -117,7 +117,10 @@ class TraceCase:
         require_memory(needed_bytes, device.available_bytes(), "this trace")
         tables = generate.random_tables(row, row_counts, self.seed, self.threads)
         problem = _problem(device, tables, batches, self.threads, self.seed, len(batches))
-        return replace(problem, warnings=[] if problem.metrics["level"] == "memory" else [IN_CACHE])
+        warnings = [] if problem.metrics["level"] == "memory" else [IN_CACHE]
+        return replace(
+            problem, metrics={**problem.metrics, "synthetic_tables": True}, warnings=warnings
+        )
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,8 @@
 """What the peak plans of every device share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, ClassVar
 
 from roofmark.core.case import Metrics, Params, Problem, Target, Trial
@@ -27,9 +28,11 @@ class PeakCase:
     params: Params
     probe: Callable[[Any], Trial] = field(repr=False)
     metrics: Metrics = field(default_factory=dict)
+    peers: Mapping[str, Callable[[Any], Trial]] = field(default_factory=dict, repr=False)
 
     def prepare(self, device: Device) -> Problem:
-        return Problem(lambda: self.probe(device), metrics=self.metrics)
+        peers = {name: partial(peer, device) for name, peer in self.peers.items()}
+        return Problem(partial(self.probe, device), peers, metrics=self.metrics)
 
 
 def memory_footprint(target: Target, threads: int) -> int:

@@ -24,10 +24,9 @@ def plan(target: Target, tests: Sequence[str], brief: bool) -> Iterator[PeakCase
     }  # fmt: skip
     for test in tests:
         for name, params, probe in planners[test](target, brief):
-            figures = paper.metrics(target.info.name, name)
-            yield PeakCase(
-                name, params, probe, figures if params.get("level", "memory") == "memory" else {}
-            )
+            pinned = params.get("host_memory") == "pinned" and target.info.backend == "cuda"
+            peers = {"pytorch": partial(probe, pytorch=True)} if pinned else {}
+            yield PeakCase(name, params, probe, paper.metrics(target.info.name, name), peers)
 
 
 def _compute(dtype: str, target: Target, brief: bool) -> Iterator[Planned]:
@@ -58,7 +57,9 @@ def _transfers(target: Target, brief: bool) -> Iterator[Planned]:
                 params,
                 partial(probe, direction=direction, host_memory=kind),
             )
-    within = partial(probe, direction="device_to_device", host_memory=None)
+    # The same footprint as our own copy kernel's, so that the two can be compared.
+    size = cases.memory_footprint(target, target.info.threads) // 8 * 4
+    within = partial(probe, direction="device_to_device", host_memory=None, size_bytes=size)
     yield "transfer/device_to_device", {"size": size}, within
 
 
@@ -68,15 +69,16 @@ def _launches(target: Target, brief: bool) -> Iterator[Planned]:
 
 
 def _ladder(target: Target, brief: bool) -> Iterator[Planned]:
+    """Rungs name no level: a GPU's driver does not say how large its first one is."""
     sizes = cases.rungs(target, 1)
     for size in sizes[-1:] if brief else sizes:
         probe = partial(latency.prepare, footprint_bytes=size, seed=target.seed)
-        yield "ladder/latency", cases.place(target, size, 1), probe
+        yield "ladder/latency", {"footprint": size}, probe
     for size in [] if brief else sizes:
         probe = partial(
             stream.prepare, mix="read", footprint_bytes=size, seed=target.seed, repeat=True
         )
-        yield "ladder/read", cases.place(target, size, 1), probe
+        yield "ladder/read", {"footprint": size}, probe
 
 
 def _gather(target: Target, brief: bool) -> Iterator[Planned]:
