@@ -13,8 +13,8 @@ from roofmark.runner.environment import describe_environment
 from roofmark.runner.execute import Job
 from roofmark.runner.supervisor import Supervisor
 
-DEFAULT_BUDGET_S = 0.6
-PEAK_BUDGET_S = 0.25  # Probes are short and many.
+DEFAULT_BUDGET_S = 0.5
+PEAK_BUDGET_S = 0.15  # Probes are short and many.
 DEFAULT_TIMEOUT_S = 300
 
 
