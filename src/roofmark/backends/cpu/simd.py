@@ -303,7 +303,6 @@ def _define_operator(python: Any, on_floats: str, on_integers: str) -> None:
 
 
 _define_operator(operator.add, "fadd", "add")
-_define_operator(operator.sub, "fsub", "sub")
 _define_operator(operator.mul, "fmul", "mul")
 _define_operator(operator.truediv, "fdiv", "sdiv")
 

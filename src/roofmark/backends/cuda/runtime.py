@@ -31,7 +31,6 @@ class CudaGpu(Gpu):
         checked(driver.cuInit(0))
         handle = checked(driver.cuDeviceGet(number))
         traits = Traits(
-            compute_units=info.threads,
             items_per_unit=attribute(handle, "MAX_THREADS_PER_MULTIPROCESSOR"),
             half_arithmetic=int(info.isa.removeprefix("sm_")) >= 53,
             double_arithmetic=True,

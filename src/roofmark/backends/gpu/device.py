@@ -18,6 +18,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from roofmark.backends import host
+from roofmark.backends.cpu.memory import POISON
 from roofmark.backends.gpu.source import Source
 from roofmark.core.compilation import compiling
 from roofmark.core.device import DeviceInfo, require_memory
@@ -31,7 +32,6 @@ CLOCK_WRONG = (
 )
 _CLOCK_CHECK_S = 0.02
 _CLOCK_TOLERANCE = 0.1
-_POISON = 0xFF
 _MAX_QUEUED = 256  # A driver may block the host when more than some hundreds of launches wait.
 
 Launch = Callable[[], object]
@@ -56,7 +56,6 @@ class Kernel:
 class Traits:
     """What launch shapes and kernel variants are chosen by."""
 
-    compute_units: int
     items_per_unit: int  # How many work-items keep a compute unit full.
     half_arithmetic: bool
     double_arithmetic: bool
@@ -159,7 +158,7 @@ class Gpu(ABC):
         return array
 
     def poison(self, buffer: Buffer) -> None:
-        self.fill(buffer, _POISON)
+        self.fill(buffer, POISON)
 
     def flush_cache(self) -> None:
         """Push earlier data out of the last-level cache."""

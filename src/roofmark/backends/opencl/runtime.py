@@ -23,7 +23,6 @@ class OpenClGpu(Gpu):
         on_cpu = info.kind == "cpu"
         extensions = handle.extensions.split()
         traits = Traits(
-            compute_units=handle.max_compute_units,
             items_per_unit=1 if on_cpu else _ITEMS_PER_GPU_UNIT,
             half_arithmetic="cl_khr_fp16" in extensions,
             double_arithmetic="cl_khr_fp64" in extensions,

@@ -13,4 +13,4 @@ def group_sizes(device: Gpu, kernel: Kernel) -> list[int]:
 
 def full_items(device: Gpu) -> int:
     """How many work-items fill the device once."""
-    return device.traits.compute_units * device.traits.items_per_unit
+    return device.info.threads * device.traits.items_per_unit

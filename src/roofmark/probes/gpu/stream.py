@@ -79,9 +79,7 @@ def variants(
         if mix == "read":
             if repeat:
                 groups *= -(-shapes.full_items(device) // (slices * group_size))
-                total_bytes = (
-                    _REPEATED_BYTES["cpu" if on_cpu else "gpu"] * device.traits.compute_units
-                )
+                total_bytes = _REPEATED_BYTES["cpu" if on_cpu else "gpu"] * device.info.threads
                 passes = max(1, total_bytes * slices // (4 * words * groups))
             out = device.allocate(4 * groups * group_size)
             arguments = (*sources, out, *walk, np.uint32(slices), np.int32(passes))

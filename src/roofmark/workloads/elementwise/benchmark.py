@@ -17,7 +17,15 @@ from roofmark.core.case import Params, Problem, Target, Trial, Work
 from roofmark.core.device import Device, require_memory
 from roofmark.core.errors import CannotRunError, InputError
 from roofmark.probes import bounds
-from roofmark.workloads.elementwise import api, arguments, gpu_kernel, on_cpu, peers, reference
+from roofmark.workloads.elementwise import (
+    api,
+    arguments,
+    gpu_kernel,
+    iterator,
+    on_cpu,
+    peers,
+    reference,
+)
 from roofmark.workloads.elementwise.operations import (
     DTYPES,
     OPERATIONS,
@@ -116,10 +124,8 @@ class ElementwiseCase:
         operation, operands = OPERATIONS[self.name], self._operands(pool.thread_count(None))
         resident = [views.upload(device, operand) for operand in operands]
         ordered, alpha, dtype = arguments.resolve(operation, resident, self._alpha)
-        strides = tuple(
-            dtype.itemsize * math.prod(self.shape[dim + 1 :]) for dim in range(len(self.shape))
-        )
-        out = views.empty(device, dtype, self.shape, strides)
+        c_order = list(range(len(self.shape)))
+        out = views.empty(device, *iterator.dense_layout(dtype, self.shape, c_order))
         launch = gpu_kernel.bind(device, operation, out, ordered, alpha)
         task = peers.Task(operation, resident, self._alpha, out, 1)
         trial = functools.partial(

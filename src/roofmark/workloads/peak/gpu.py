@@ -12,7 +12,7 @@ from roofmark.workloads.peak.cases import COMPUTE_TESTS, GATHER_ROW_BYTES, WIDTH
 
 _TRANSFER_BYTES = 256 * MIB
 
-# A case's name and params, and its probe, which still needs the device and the seed.
+# A case's name and params, and its probe, which still needs the device.
 Planned = tuple[str, Params, Callable[..., Trial]]
 
 
