@@ -5,17 +5,17 @@ import sys
 from datetime import date
 
 import roofmark
-from bench import kernels, opencl, roofs, suite
+from bench import compression, elementwise, embedding, opencl, roofs, sparse, suite
 from bench.tables import markdown
 from roofmark.report.labels import device_details
 
 SECTIONS = {
     "roofs": ("Roofs", roofs.rows),
     "opencl": ("OpenCL on the CPU", opencl.rows),
-    "elementwise": ("Elementwise", kernels.elementwise),
-    "embedding": ("Embedding bags", kernels.embedding),
-    "sparse": ("Sparse ufuncs", kernels.sparse),
-    "compression": ("Compression", kernels.compression),
+    "elementwise": ("Elementwise", elementwise.rows),
+    "embedding": ("Embedding bags", embedding.rows),
+    "sparse": ("Sparse ufuncs", sparse.rows),
+    "compression": ("Compression", compression.rows),
     "suite": ("The default run", suite.rows),
 }
 

@@ -1,6 +1,5 @@
 """Every kernel, built by NVRTC for real GPUs. No GPU or driver is needed."""
 
-import functools
 import re
 from pathlib import Path
 
@@ -10,43 +9,18 @@ import pytest
 import roofmark
 from roofmark.backends.gpu.device import SPIN, Buffer
 from roofmark.backends.gpu.views import View
-from roofmark.core.device import Cache, DeviceInfo
 from roofmark.probes.gpu import compute, gather, latency, stream
 from roofmark.workloads.elementwise import gpu_kernel
 from roofmark.workloads.elementwise.operations import DTYPES, OPERATIONS
 from roofmark.workloads.peak.cases import GATHER_ROW_BYTES, WIDTHS
+from tests.gpu.ptx import GPU, WIDE, count
 
-GPU = DeviceInfo("cuda:0", "", kind="gpu", caches=(Cache("L2", 1 << 25),))
-WIDE = r"\.global(\.nc)?\.(v4\.[bufs]32|v2\.[bufs]64)"
 LAYOUTS = {
     "contiguous": (1024, 1),
     "broadcast": (0, 1),
     "sliced": (2048, 2),
     "transposed": (1, 1024),
 }
-
-
-@pytest.fixture(params=["sm_80", "sm_90"])
-def build(request):
-    """The PTX of each kernel in a source, after checking that none spills."""
-    from roofmark.backends.cuda.compiler import compile_source
-
-    @functools.cache
-    def kernels(source):
-        compiled = compile_source(source, request.param)
-        entries = dict(re.findall(r"\.entry (\w+)\((.*?)^}\n", compiled.ptx, re.S | re.M))
-        frames = re.findall(
-            r"(\d+) bytes stack frame, (\d+) bytes spill stores, (\d+) bytes", compiled.log
-        )
-        assert len(frames) >= len(entries) > 0
-        assert set(frames) == {("0", "0", "0")}, compiled.log
-        return entries
-
-    return kernels
-
-
-def count(pattern, ptx):
-    return len(re.findall(pattern, ptx))
 
 
 def elementwise_source(op, dtype, layout, rows=1024):
@@ -123,6 +97,9 @@ def test_every_operation_with_64_bit_offsets(build, op):
     assert count("ld" + WIDE, build(source)["rows"]) == OPERATIONS[op].ufunc.nin
 
 
-def test_no_kernel_file_is_left_out_above():
-    found = {path.name for path in Path(roofmark.__file__).parent.rglob("*.cl")}
-    assert found == {"spin.cl", "compute.cl", "stream.cl", "gather.cl", "latency.cl", "kernels.cl"}
+def test_every_other_workload_with_kernels_has_a_file_like_this():
+    package = Path(roofmark.__file__).parent
+    workloads = {path.parent.name for path in package.glob("workloads/*/*.cl")} - {"elementwise"}
+    assert workloads == {path.stem.split("_")[1] for path in Path(__file__).parent.glob("*_ptx.py")}
+    shared = {path.stem for path in package.glob("[bp]*/**/*.cl")}
+    assert shared == {"spin", "compute", "stream", "gather", "latency"}

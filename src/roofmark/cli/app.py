@@ -6,7 +6,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from roofmark.cli import compress, devices, elementwise, embedding, peak, run, sparse
+from roofmark.cli import compat, compress, devices, elementwise, embedding, peak, run, sparse
 from roofmark.cli.measuring import measuring
 from roofmark.core.errors import InputError, describe
 from roofmark.core.version import __version__
@@ -32,6 +32,7 @@ for command in (
     compress.compress,
 ):
     app.command()(measuring(command))
+app.command(context_settings={"allow_interspersed_args": False})(compat.compat)
 
 
 def _show_version(asked: bool) -> None:

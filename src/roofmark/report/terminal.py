@@ -12,7 +12,7 @@ from roofmark.core.case import OURS
 from roofmark.core.device import DeviceInfo
 from roofmark.core.results import Result, Roof, Run
 from roofmark.core.units import format_figure, format_seconds
-from roofmark.report import labels, roofs
+from roofmark.report import details, labels, roofs
 from roofmark.report.text import printable
 
 WIDTH = 100
@@ -109,7 +109,9 @@ def _workload_block(results: list[Result], console: Console) -> RenderableType:
         for result in results
         if result.status != "ok"
     ]
-    return Group(heading, Padding.indent(Group(*[table] * bool(measured), *notes), 2))
+    ours = [(_label(r, shared, results), r) for r in measured if r.implementation == OURS]
+    more = details.renderables(results[0].workload, ours)
+    return Group(heading, Padding.indent(Group(*[table] * bool(measured), *notes, *more), 2))
 
 
 def _label(result: Result, shared: dict[str, Any], results: list[Result]) -> str:

@@ -65,6 +65,13 @@ template <typename To, typename From> static To bits(From from) {
 static unsigned __float_as_uint(float x) { return bits<unsigned>(x); }
 static float __uint_as_float(unsigned x) { return bits<float>(x); }
 
+static int __clz(int x) { return x ? __builtin_clz(x) : 32; }
+
+// Threads switch only at barriers, so these need no lock.
+template <typename T> static T atomicMin(T *at, T x) { return std::exchange(*at, x < *at ? x : *at); }
+template <typename T> static T atomicMax(T *at, T x) { return std::exchange(*at, x > *at ? x : *at); }
+template <typename T> static T atomicOr(T *at, T x) { return std::exchange(*at, *at | x); }
+
 // What the prelude writes as PTX.
 static float f32_of_f16(unsigned short x) { return bits<_Float16>(x); }
 static unsigned short f16_of_f32(float x) { return bits<unsigned short>((_Float16)x); }

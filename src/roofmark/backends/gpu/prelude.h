@@ -3,6 +3,9 @@
  * A VECTOR(T, N) has 1, 2, 4, 8 or 16 lanes of a type named below, and must be aligned to its size.
  * It supports +, SPLAT, MAD and LANE; anything else goes lane by lane in an UNROLL loop.
  * float16 and bfloat16 are stored as u16. Only MAD_F16 computes in float16.
+ * SHARED declares a work-group's memory, and IN_SHARED qualifies a pointer to it. BARRIER orders
+ * that memory, and FULL_BARRIER the group's global memory too. Atomics take a u32 or an i32 in
+ * either, and return its earlier value.
  */
 #define PASTE_(a, b) a##b
 #define PASTE(a, b) PASTE_(a, b)
@@ -15,6 +18,7 @@
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 typedef double f64;
 #endif
+typedef uchar u8;
 typedef ushort u16;
 typedef int i32;
 typedef uint u32;
@@ -26,12 +30,20 @@ typedef float f32;
 #define FUNCTION static inline
 #define GLOBAL __global
 #define SHARED __local
+#define IN_SHARED __local
+#define RESTRICT restrict
 #define BARRIER() barrier(CLK_LOCAL_MEM_FENCE)
+#define FULL_BARRIER() barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)
+#define ATOMIC_MIN(pointer, value) atomic_min(pointer, value)
+#define ATOMIC_MAX(pointer, value) atomic_max(pointer, value)
+#define ATOMIC_OR(pointer, value) atomic_or(pointer, value)
+#define LEADING_ZEROS(x) ((u32)clz((u32)(x)))
 #define LOCAL_ID ((u32)get_local_id(0))
 #define GROUP_SIZE ((u32)get_local_size(0))
 #define GROUP_ID ((u32)get_group_id(0))
 #define GROUP_COUNT ((u32)get_num_groups(0))
 
+#define NATIVE_u8 uchar
 #define NATIVE_u16 ushort
 #define NATIVE_i32 int
 #define NATIVE_u32 uint
@@ -75,6 +87,7 @@ FUNCTION u16 f16_of_f32(f32 x) {
 
 #else /* CUDA */
 
+typedef unsigned char u8;
 typedef unsigned short u16;
 typedef int i32;
 typedef unsigned int u32;
@@ -87,7 +100,14 @@ typedef double f64;
 #define FUNCTION static __device__ inline
 #define GLOBAL
 #define SHARED __shared__
+#define IN_SHARED
+#define RESTRICT __restrict__
 #define BARRIER() __syncthreads()
+#define FULL_BARRIER() __syncthreads()
+#define ATOMIC_MIN(pointer, value) atomicMin(pointer, value)
+#define ATOMIC_MAX(pointer, value) atomicMax(pointer, value)
+#define ATOMIC_OR(pointer, value) atomicOr(pointer, value)
+#define LEADING_ZEROS(x) ((u32)__clz((int)(x)))
 #define LOCAL_ID threadIdx.x
 #define GROUP_SIZE blockDim.x
 #define GROUP_ID blockIdx.x
