@@ -103,3 +103,25 @@ def test_uneven_batches_are_sampled_in_whole_cycles(fake):
     trial = replace(fake.trial("a", lambda: next(costs)), cycle=5)
     samples = fake.sampler.sample({"a": trial}, 0.3)["a"]
     assert samples == pytest.approx([5.6e-3] * len(samples))
+
+
+def costing(device, seconds):
+    def call(turn):
+        device.now += seconds(turn)
+
+    return Trial(call, None, None, None, Work())
+
+
+def test_latency_is_of_single_calls_and_shows_their_tail():
+    device = FakeDevice()
+    figures = device.sampler.latency(costing(device, lambda turn: 1e-5 if turn % 50 else 3e-4), 1)
+    assert figures["latency_median_s"] == pytest.approx(1e-5)
+    assert figures["latency_p99_s"] == pytest.approx(3e-4)
+
+
+@pytest.mark.parametrize(("call_s", "enough"), [(0.03, True), (0.05, False), (99, False)])
+def test_a_p99_needs_a_hundred_calls(call_s, enough):
+    device = FakeDevice()
+    figures = device.sampler.latency(costing(device, lambda turn: call_s), 1)
+    assert figures["latency_median_s"] == pytest.approx(call_s)
+    assert (figures["latency_calls"] == 100, bool(figures["latency_p99_s"])) == (enough, enough)

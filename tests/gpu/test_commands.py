@@ -33,7 +33,7 @@ def test_every_peak_test(command, gpu, monkeypatch):
             assert (row["gb_per_s"], row["reason"][:9]) == (None, "zero-copy")
 
 
-def test_elementwise_is_scored_and_a_cpu_workload_says_why_not(command, gpu):
+def test_elementwise_is_scored_and_a_huge_shape_is_refused(command, gpu):
     options = "--device", gpu.info.id, "--budget", "2ms"
     outcome = command(
         "elementwise",
@@ -50,9 +50,6 @@ def test_elementwise_is_scored_and_a_cpu_workload_says_why_not(command, gpu):
     assert [(row["verified"], len(row["roof"]["floors_s"])) for row in outcome.results] == [
         (True, 3)
     ] * 2
-    outcome = command("embedding", *options)
-    assert outcome.status == 2
-    assert "use --device cpu" in outcome.err
     outcome = command("elementwise", "--shape", "1000000x1000000", *options)
     assert outcome.status == 2
     assert f"on {gpu.info.id}, this shape needs" in outcome.err

@@ -102,4 +102,4 @@ def test_every_other_workload_with_kernels_has_a_file_like_this():
     workloads = {path.parent.name for path in package.glob("workloads/*/*.cl")} - {"elementwise"}
     assert workloads == {path.stem.split("_")[1] for path in Path(__file__).parent.glob("*_ptx.py")}
     shared = {path.stem for path in package.glob("[bp]*/**/*.cl")}
-    assert shared == {"spin", "compute", "stream", "gather", "latency"}
+    assert shared == {"spin", "compute", "stream", "gather", "latency", "touch"}

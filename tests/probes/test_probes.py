@@ -7,7 +7,7 @@ import pytest
 
 from roofmark.backends.cpu import simd
 from roofmark.core.errors import WrongResultError
-from roofmark.probes import mixes
+from roofmark.probes import mixes, rows
 from roofmark.probes.cpu import compute, gather, latency, launch, stream
 
 
@@ -64,21 +64,19 @@ def test_the_mix_nearest_to_a_cases_own():
 
 @pytest.mark.parametrize("row_bytes", [1, 5, 36, 64, 68, 96, 128, 132, 1000])
 def test_gather_touches_every_line_of_every_row(row_bytes):
-    places = np.minimum(np.arange(gather.touches(row_bytes)) * 64, row_bytes - 1)
+    places = np.array(rows.touched_bytes(row_bytes, 64))
     for start in range(0, 64 * row_bytes, row_bytes):
         assert set((start + places) // 64) == set(np.arange(start, start + row_bytes) // 64)
 
 
 def test_gather_on_any_host(cpu):
     random = np.random.default_rng(0)
-    rows = gather.Rows(
-        random.integers(256, size=68 * 128, dtype="u1"), np.array([0, 64, 68 * 64]), 68
-    )
-    batches = [
-        gather.Lookups(random.integers(-1, 64, count, "i4"), np.array([0, 3, 3, count]))
-        for count in (500, 7)
+    matrix = random.integers(256, size=(128, 68), dtype="u1")
+    reads = [
+        rows.Reads(each, [random.integers(len(each), size=n, dtype="i4") for n in counts])
+        for each, counts in ((matrix, (500, 7)), (matrix[:9], (0, 3)))
     ]
-    assert_checked(cpu, gather.prepare(cpu, rows, batches, 3))
+    assert_checked(cpu, gather.prepare(cpu, reads, 3))
 
 
 def test_latency_and_launch(cpu):

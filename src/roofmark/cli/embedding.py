@@ -1,7 +1,9 @@
 from pathlib import Path
 from typing import Annotated
 
-from roofmark.cli.options import Values, choice, option, sweep
+import typer
+
+from roofmark.cli.options import Values, choice, finite_number, option, single, sweep
 from roofmark.core.case import Planner
 from roofmark.core.errors import InputError
 from roofmark.core.units import parse_count
@@ -17,44 +19,103 @@ def embedding(
         Values, option("B", "Bags a table. Default: 2048. With a trace: slices it into batches.")
     ] = None,
     bag: Annotated[Values, option("L|MIN:MAX", "Lookups a bag. Default: 20.")] = None,
-    dtype: Annotated[Values, option("DTYPE", "int4, int8 or fp16. Default: each.")] = None,
+    dtype: Annotated[
+        Values,
+        option(
+            "DTYPE",
+            "int2, int4, int8, fp8, fp16 or fp32. Default: int4,int8,fp16, or all with --table.",
+        ),
+    ] = None,
     indices: Annotated[Values, option("KIND", "uniform (the default) or zipf.")] = None,
-    trace: Annotated[
-        Values, option("FILE", "Recorded lookups: an .npz with indices, offsets and lengths.")
+    in_order: Annotated[bool, typer.Option("--sorted", help="Sort each generated bag.")] = False,
+    pruned: Annotated[
+        Values, option("SHARE", "Generated indices that are -1, such as 0.1 or 10%.")
+    ] = None,
+    trace: Annotated[Values, option("FILE", "Recorded lookups: .npz, .pt or .pt.gz.")] = None,
+    subset: Annotated[
+        Values, option("LIST", "A trace's tables, such as 0-9,15. Repeat the flag to sweep.")
+    ] = None,
+    model: Annotated[
+        Values, option("FILE", "JSON that gives each table its rows, dim, dtype and bag.")
+    ] = None,
+    table: Annotated[
+        Values, option("FILE", "A real table, .npy or .safetensors. Adds each dtype's error.")
+    ] = None,
+    tensor: Annotated[
+        Values, option("NAME", "Which matrix of a .safetensors. Default: the one with most rows.")
+    ] = None,
+    pooling: Annotated[Values, option("KIND", "sum (the default), mean or none.")] = None,
+    weights: Annotated[
+        Values, option("DTYPE", "A weight an index: none (the default), float32 or float16.")
+    ] = None,
+    index_dtype: Annotated[
+        Values, option("DTYPE", "int32 or int64. Default: int32, or the trace's.")
+    ] = None,
+    offset_dtype: Annotated[
+        Values, option("DTYPE", "int32 or int64. Default: int64, or the trace's.")
+    ] = None,
+    out_dtype: Annotated[
+        Values, option("DTYPE", "float32 (the default), float16 or bfloat16.")
+    ] = None,
+    clip: Annotated[bool, typer.Option("--clip", help="Limit results to float16's range.")] = False,
+    requests: Annotated[Values, option("N", "Requests in flight at once. Default: 1.")] = None,
+    nodes: Annotated[
+        Values, option("N", "Lookups a request, each with its own indices. Default: 1.")
     ] = None,
 ) -> Planner:
     """Time quantized embedding bags against the gather roof.
 
-    Table contents are synthetic. Comma-separated values sweep an option.
+    Tables and indices are synthetic unless a file gives them. Comma-separated values sweep an
+    option.
     """
-    from roofmark.workloads.embedding import benchmark, generate
-    from roofmark.workloads.embedding.tables import BITS
+    from roofmark.workloads.embedding import benchmark, generate, request, traces
+    from roofmark.workloads.embedding.model import parse_bag, parse_dtype
 
+    for text in subset or ():
+        single("--subset", text, traces.parse_subset)
     return benchmark.Sweep(
-        dtype=sweep("--dtype", dtype, choice(BITS)),
-        dim=sweep("--dim", dim, parse_count),
-        tables=sweep("--tables", tables, parse_count),
-        rows=sweep("--rows", rows, parse_count),
-        batch=sweep("--batch", batch, parse_count),
-        bag=sweep("--bag", bag, _bag),
-        indices=sweep("--indices", indices, choice(generate.DISTRIBUTIONS)),
-        trace=[path for text in trace or () for path in _traces(text)],
+        {
+            "trace": _files("--trace", trace),
+            "subset": ["".join(text.split()) for text in subset or ()],
+            "model": _files("--model", model),
+            "table": _files("--table", table),
+            "tensor": sweep("--tensor", tensor, str),
+            "dtype": sweep("--dtype", dtype, parse_dtype),
+            "dim": sweep("--dim", dim, parse_count),
+            "tables": sweep("--tables", tables, parse_count),
+            "rows": sweep("--rows", rows, parse_count),
+            "batch": sweep("--batch", batch, parse_count),
+            "bag": sweep("--bag", bag, parse_bag),
+            "indices": sweep("--indices", indices, choice(generate.DISTRIBUTIONS)),
+            "sorted": [in_order],
+            "pruned": sweep("--pruned", pruned, _share),
+            "pooling": sweep("--pooling", pooling, choice(request.POOLINGS)),
+            "weights": sweep("--weights", weights, choice(["none", *request.WEIGHT_DTYPES])),
+            "index_dtype": sweep("--index-dtype", index_dtype, choice(request.INDEX_DTYPES)),
+            "offset_dtype": sweep("--offset-dtype", offset_dtype, choice(request.INDEX_DTYPES)),
+            "out_dtype": sweep("--out-dtype", out_dtype, choice(request.OUT_DTYPES)),
+            "clip": [clip],
+            "requests": sweep("--requests", requests, parse_count),
+            "nodes": sweep("--nodes", nodes, parse_count),
+        }
     )
 
 
-def _bag(text: str) -> tuple[int, int]:
-    first, colon, last = text.partition(":")
-    shortest = 0 if colon and first.strip() == "0" else parse_count(first)
-    longest = parse_count(last) if colon else shortest
-    if shortest > longest:
-        raise InputError(f"in {text!r}, MIN is above MAX")
-    return shortest, longest
+def _share(text: str) -> float:
+    share = finite_number(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    if not 0 <= share < 1:
+        raise InputError(f"{text!r} is not a share from 0 to below 1, such as 0.1 or 10%")
+    return share
 
 
-def _traces(text: str) -> list[Path]:
+def _files(flag: str, given: Values) -> list[Path]:
     """A comma sweeps, unless it is part of a file's name."""
-    paths = [Path(text)] if Path(text).exists() else list(map(Path, text.split(",")))
+    paths = [
+        Path(name)
+        for text in given or ()
+        for name in ([text] if Path(text).exists() else text.split(","))
+    ]
     for path in paths:
         if not path.is_file():
-            raise InputError(f"--trace: {path} is not a file; check the path")
+            raise InputError(f"{flag}: {path} is not a file; check the path")
     return paths

@@ -86,13 +86,17 @@ class Bound:
 
 @dataclass(frozen=True)
 class Problem:
-    """A case with its inputs made. An implementation raises `CannotRunError` to be skipped."""
+    """A case with its inputs made. An implementation raises `CannotRunError` to be skipped.
+
+    With `latency`, each implementation's calls are also timed one by one.
+    """
 
     ours: Callable[[], Trial]
     peers: Mapping[str, Callable[[], Trial]] = field(default_factory=dict)
     bounds: Sequence[Bound] = ()
     metrics: Metrics = field(default_factory=dict)
     warnings: Sequence[str] = ()
+    latency: bool = False
 
 
 class Case(Protocol):

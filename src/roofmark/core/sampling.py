@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
-from roofmark.core.case import Trial
+from roofmark.core.case import Metrics, Trial
 from roofmark.core.device import Device
 from roofmark.core.stats import median_error
 
@@ -21,6 +21,8 @@ STEADY_GAIN = 0.02  # Warm-up ends when a window is no more than this much faste
 STABLE_ERROR = 0.01
 MIN_ROUNDS = 5
 MAX_BATCH = 1 << 14
+P99_CALLS = 100
+_MAX_LATENCY_CALLS = 20_000
 
 
 class Sampler:
@@ -68,6 +70,23 @@ class Sampler:
             # Rotate, so that no contender always opens the round.
             order = order[1:] + order[:1] if len(order) > 2 else order
         return samples
+
+    def latency(self, trial: Trial, budget_s: float) -> Metrics:
+        """Single calls, each waited for. Slow ones get four budgets to reach enough for a p99."""
+        self._time(trial, 1)
+        started, times = self._now(), list[float]()
+        while not times or (
+            len(times) < _MAX_LATENCY_CALLS
+            and self._now() - started < budget_s * (4 if len(times) < P99_CALLS else 0.5)
+        ):
+            turn = self.next_turn()
+            times.append((trial.timer or self._device.time)(trial.call, range(turn, turn + 1)))
+        p99 = sorted(times)[math.ceil(0.99 * len(times)) - 1]
+        return {
+            "latency_median_s": statistics.median(times),
+            "latency_p99_s": p99 if len(times) >= P99_CALLS else None,
+            "latency_calls": len(times),
+        }
 
     def fastest(self, candidates: Sequence[Trial], rounds: int = 3) -> Trial:
         """The best of several variants, by a short alternating search."""

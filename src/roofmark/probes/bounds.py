@@ -1,12 +1,12 @@
 """The bounds that a workload can declare, each with its probe and its floor."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 
 from roofmark.backends.gpu.device import Gpu
 from roofmark.core.case import Bound, RoofKind, Trial, Work
 from roofmark.core.device import Device
 from roofmark.probes import mixes
-from roofmark.probes.cpu import compute, gather, launch, stream
+from roofmark.probes.cpu import compute, launch, stream
 from roofmark.probes.gpu import compute as gpu_compute
 from roofmark.probes.gpu import launch as gpu_launch
 from roofmark.probes.gpu import stream as gpu_stream
@@ -52,10 +52,9 @@ def bandwidth_bound(
     return Bound(f"bandwidth/{mix}", prepare, floor_s, kind)
 
 
-def gather_bound(
-    device: Device, rows: gather.Rows, batches: Sequence[gather.Lookups], threads: int, cycle: int
-) -> Bound:
-    return Bound("gather", lambda: gather.prepare(device, rows, batches, threads, cycle), _one_call)
+def gather_bound(probe: Callable[[], Trial]) -> Bound:
+    """`probe` touches the very rows that a call reads: `cpu.gather` or `gpu.touch` prepares it."""
+    return Bound("gather", probe, _one_call)
 
 
 def launch_bound(device: Device, parts: int, kind: RoofKind = "limit") -> Bound:

@@ -6,7 +6,7 @@ import llvmlite.binding as llvm
 import numpy as np
 import pytest
 
-from roofmark.backends.cpu import jit, simd
+from roofmark.backends.cpu import jit, packed, simd
 from roofmark.probes.cpu import compute, stream
 
 FMA = r"\b(?:vfmadd\d+p[sdh]|fmla)\b"
@@ -18,17 +18,20 @@ def widen(element, length, lanes):
 
     @jit.kernel(jit.reads(np.uint8), jit.writes(np.float32))
     def kernel(source, out):
-        simd.store(out, 0, simd.accumulate(simd.splat(sums, 1), 2, stored, source, 0))
+        total = packed.accumulate(simd.splat(sums, 0), 2, stored, source, 0)
+        simd.store(out, 0, packed.in_order(total, stored))
 
     return kernel
 
 
 @pytest.mark.parametrize("lanes", [4, 8, 16])
-def test_nibbles_widen_in_order_and_a_short_register_stays_in_bounds(lanes):
-    source, out = np.random.default_rng(0).integers(256, size=19, dtype="u1"), np.zeros(40, "f4")
-    widen("u4", 37, lanes)(source, out)
-    codes = np.stack([source & 15, source >> 4], axis=1).ravel()[:37]
-    assert out.tolist() == [*(1 + 2 * codes), 0, 0, 0]
+@pytest.mark.parametrize("element", ["u4", "m4", "m2"])
+def test_fields_widen_in_order_and_a_short_register_stays_in_bounds(element, lanes):
+    bits, out = int(element[1]), np.zeros(152, "f4")
+    source = np.random.default_rng(0).integers(256, size=-(-149 * bits // 8), dtype="u1")
+    widen(element, 149, lanes)(source, out)
+    codes = (source[:, None] >> np.arange(0, 8, bits) & (1 << bits) - 1).ravel()[:149]
+    assert out.tolist() == [*(2 * codes), 0, 0, 0]
 
 
 def test_every_float16_widens_exactly():

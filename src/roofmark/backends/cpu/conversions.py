@@ -14,13 +14,15 @@ _FLOATS = {"f16": ir.HalfType(), "f32": ir.FloatType(), "f64": ir.DoubleType()}
 
 
 def register_type(element: str, lanes: int) -> Any:
-    """Elements are "f", "i" or "u" and a bit count, or "b16" for bfloat16."""
+    """Elements are "f", "i" or "u" and a bit count, "b16" for bfloat16, or "e8" for fp8."""
     return ir.VectorType(_FLOATS.get(element) or ir.IntType(int(element[1:])), lanes)
 
 
 def convert(builder: Any, x: Any, source: str, target: str) -> Any:
     if source == target:
         return x
+    if source == "e8":
+        return convert(builder, _widen_fp8(builder, x), "f32", target)
     spelt_out = ("b16",) if isa.host().half_conversion else ("b16", "f16")
     if source in spelt_out:
         return convert(builder, _WIDEN[source](builder, x), "f32", target)
@@ -38,6 +40,14 @@ def convert(builder: Any, x: Any, source: str, target: str) -> Any:
 
 def _types(x: Any) -> list[Any]:
     return [register_type(element, x.type.count) for element in ("u16", "u32", "f32")]
+
+
+def _widen_fp8(builder: Any, x: Any) -> Any:
+    """E4M3 with no NaN. In a float16's sign and lowest exponent bits, it is 256 times too low."""
+    shorts, _, floats = _types(x)
+    bits = builder.and_(builder.shl(builder.sext(x, shorts), shorts(7)), shorts(0xBF80))
+    halves = builder.bitcast(bits, register_type("f16", x.type.count))
+    return builder.fmul(convert(builder, halves, "f16", "f32"), floats(256))
 
 
 def _widen_bfloat(builder: Any, x: Any) -> Any:

@@ -8,15 +8,17 @@ from numba.core import cgutils
 _I8, _I32 = ir.IntType(8), ir.IntType(32)
 
 
-def load_nibbles(builder: Any, pointer: Any, count: int) -> Any:
-    """One 4-bit field, lowest first, in each 32-bit lane."""
-    packed = builder.load(offset(builder, pointer, 0, ir.IntType(8 * -(-count // 2))), align=1)
-    word_count, lanes_type = -(-count // 8), ir.VectorType(_I32, count)
-    padded = builder.zext(packed, ir.IntType(32 * word_count))
-    words = builder.bitcast(padded, ir.VectorType(_I32, word_count))
-    spread = shuffle(builder, words, [lane // 8 for lane in range(count)])
-    shifted = builder.lshr(spread, lanes_type([4 * (lane % 8) for lane in range(count)]))
-    return builder.and_(shifted, lanes_type(15))
+def interleave(builder: Any, rows: list[Any]) -> list[Any]:
+    """Lane 0 of every register, then lane 1 of every register, and so on, in as many registers."""
+    count, half = rows[0].type.count, len(rows) // 2
+    zips = [
+        [lane // 2 + lane % 2 * count + side for lane in range(count)] for side in (0, count // 2)
+    ]
+    for _ in range(len(rows).bit_length() - 1):
+        rows = [
+            shuffle(builder, rows[n], picks, rows[n + half]) for n in range(half) for picks in zips
+        ]
+    return rows
 
 
 def multiply_add(builder: Any, x: Any, y: Any, z: Any) -> Any:

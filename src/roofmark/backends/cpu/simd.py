@@ -11,7 +11,7 @@ import operator
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import models, overload, register_model
@@ -127,7 +127,7 @@ def transpose(
 ) -> Any:  # fmt: skip
     """Copy a square block whose rows are one register each, swapping rows and columns."""
     ((_, register),) = kind.instance_type.registers()
-    count, half = register.count, register.count // 2
+    count = register.count
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
         def row_pointers(base: Any, index: Any, stride: Any) -> list[Any]:
@@ -138,53 +138,12 @@ def transpose(
             ]
 
         rows = [builder.load(pointer, align=1) for pointer in row_pointers(*args[4:])]
-        zips = [
-            [lane // 2 + lane % 2 * count + side for lane in range(count)] for side in (0, half)
-        ]
-        for _ in range(count.bit_length() - 1):
-            rows = [
-                registers.shuffle(builder, rows[n], picks, rows[n + half])
-                for n in range(half)
-                for picks in zips
-            ]
+        rows = registers.interleave(builder, rows)
         for row, pointer in zip(rows, row_pointers(*args[1:4]), strict=True):
             builder.store(row, pointer, align=1)
 
     index = types.int64
     return types.void(kind, target, index, index, source, index, index), build
-
-
-@intrinsic
-def accumulate(typer: Any, total: Any, scale: Any, kind: Any, array: Any, index: Any) -> Any:
-    """`total + scale * values`, for values stored as another element, "u4" included.
-
-    It works a register at a time. Separate `load`, `convert` and `fma` calls would each finish
-    the whole row first, and a long row would then spill.
-    """
-    stored = kind.instance_type
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        start = element_pointer(context, builder, array, args[3], args[4], stored.size_bytes)
-        sums = []
-        for number, (first, packed) in enumerate(stored.registers()):
-            earlier = builder.extract_value(args[0], number)
-            pointer = registers.offset(builder, start, first * stored.bits // 8, packed)
-            if stored.bits == 4:
-                values = builder.sitofp(
-                    registers.load_nibbles(builder, pointer, packed.count), earlier.type
-                )
-            else:
-                values = conversions.convert(
-                    builder, builder.load(pointer, align=1), stored.element, total.element
-                )
-            sums.append(
-                registers.multiply_add(
-                    builder, values, registers.broadcast(builder, args[1], earlier.type), earlier
-                )
-            )
-        return _join(builder, sums)
-
-    return total(total, _scalar_type(total), kind, array, types.int64), build
 
 
 @intrinsic
@@ -207,6 +166,18 @@ def fence(typer: Any) -> Any:
             assembly(builder, "sfence")
         else:
             builder.fence("seq_cst")
+
+    return types.void(), build
+
+
+@intrinsic
+def keep_rolled(typer: Any) -> Any:
+    """LLVM will not unroll, clone or vectorise the loops around this. It costs nothing."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        binding.initialize_native_asmparser()
+        nothing = ir.InlineAsm(ir.FunctionType(ir.VoidType(), []), "", "", side_effect=True)
+        builder.call(nothing, [], attrs=("convergent", "nounwind"))
 
     return types.void(), build
 
@@ -303,6 +274,8 @@ def _define_operator(python: Any, on_floats: str, on_integers: str) -> None:
 
 
 _define_operator(operator.add, "fadd", "add")
+_define_operator(operator.iadd, "fadd", "add")
+_define_operator(operator.imul, "fmul", "mul")
 _define_operator(operator.mul, "fmul", "mul")
 _define_operator(operator.truediv, "fdiv", "sdiv")
 

@@ -8,8 +8,9 @@ import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
+from roofmark.backends import discovery
 from roofmark.backends.gpu import views
-from roofmark.backends.gpu.device import Buffer
+from roofmark.backends.gpu.device import Buffer, Gpu
 from roofmark.backends.gpu.views import View
 from roofmark.core.errors import InputError
 
@@ -17,6 +18,7 @@ _DLPACK_DEVICES = (2, 13)  # kDLCUDA and kDLCUDAManaged.
 _DLPACK_BFLOAT = 4
 _DLPACK_KINDS = {0: "int", 1: "uint", 2: "float", _DLPACK_BFLOAT: "bfloat", 5: "complex"}
 _BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+_ON_HOST = frozenset([np.ndarray, float, int, type(None)])  # Known without asking, which is slow.
 
 
 class _DlTensor(ctypes.Structure):
@@ -94,6 +96,25 @@ def is_device_array(value: object) -> bool:
     if hasattr(value, "__dlpack_device__"):
         return value.__dlpack_device__()[0] in _DLPACK_DEVICES
     return hasattr(value, "__cuda_array_interface__")
+
+
+def any_on_device(*values: object) -> bool:
+    return not _ON_HOST.issuperset(map(type, values)) and any(map(is_device_array, values))
+
+
+def home(shared: list[Any], name: str) -> Gpu:
+    """The GPU to run on. Device arrays choose it, so that `name` can be left at its default."""
+    homes = set(filter(None, map(device_id, shared)))
+    if name == "cpu":
+        name = min(homes, default="cuda:0")
+    device = discovery.shared_device(name)
+    if (
+        not isinstance(device, Gpu)
+        or homes - {device.info.id}
+        or (shared and device.info.backend != "cuda")
+    ):
+        raise InputError(f"arrays on {', '.join(sorted(homes)) or 'CUDA'} cannot be used on {name}")
+    return device
 
 
 def device_id(array: Any) -> str | None:

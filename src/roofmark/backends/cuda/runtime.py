@@ -72,10 +72,9 @@ class CudaGpu(Gpu):
         weakref.finalize(pages, self._free, driver.cuMemFreeHost, pointer).atexit = False
         return np.frombuffer(memoryview(pages), np.uint8)
 
-    def upload(self, target: Buffer, source: NDArray[Any]) -> None:
-        checked(
-            driver.cuMemcpyHtoDAsync(target.handle, source.ctypes.data, source.nbytes, self._stream)
-        )
+    def upload(self, target: Buffer, source: NDArray[Any], offset_bytes: int = 0) -> None:
+        start = target.handle + offset_bytes
+        checked(driver.cuMemcpyHtoDAsync(start, source.ctypes.data, source.nbytes, self._stream))
 
     def download(self, target: NDArray[Any], source: Buffer) -> None:
         checked(

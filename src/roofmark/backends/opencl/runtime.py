@@ -51,9 +51,9 @@ class OpenClGpu(Gpu):
         array, _ = cl.enqueue_map_buffer(self._queue, buffer, both_ways, 0, size_bytes, np.uint8)
         return array
 
-    def upload(self, target: Buffer, source: NDArray[Any]) -> None:
+    def upload(self, target: Buffer, source: NDArray[Any], offset_bytes: int = 0) -> None:
         if source.size:
-            self._transfer(target.handle, memory.as_bytes(source))
+            self._transfer(target.handle, memory.as_bytes(source), dst_offset=offset_bytes)
 
     def download(self, target: NDArray[Any], source: Buffer) -> None:
         if target.size:
@@ -142,10 +142,10 @@ class OpenClGpu(Gpu):
         limit = cl.Kernel(program, name).get_work_group_info(size, self._handle)
         return Kernel((program, name), min(limit, self._handle.max_work_item_sizes[0]))
 
-    def _transfer(self, target: Any, source: Any) -> None:
+    def _transfer(self, target: Any, source: Any, **offsets: int) -> None:
         # pyopencl waits for a transfer when its event is dropped, so hold it until `finish`.
         self._transfers.append(
-            self._note(cl.enqueue_copy(self._queue, target, source, is_blocking=False))
+            self._note(cl.enqueue_copy(self._queue, target, source, is_blocking=False, **offsets))
         )
 
     def _note(self, event: Any) -> Any:

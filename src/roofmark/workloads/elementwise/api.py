@@ -5,12 +5,11 @@ from typing import Any
 import numpy as np
 
 from roofmark.backends.cpu import pool
-from roofmark.backends.cuda.arrays import is_device_array
+from roofmark.backends.cuda.arrays import any_on_device
 from roofmark.workloads.elementwise import arguments, iterator, on_cpu, on_gpu, operations
 from roofmark.workloads.elementwise.operations import Operation
 
 _ADD = operations.OPERATIONS["add"]
-_ON_HOST = frozenset([np.ndarray, float, int, type(None)])
 
 
 def add(
@@ -46,9 +45,8 @@ def _run(
     threads: int | None,
 ) -> Any:
     threads = pool.thread_count(threads)
-    for each in (*given, out):
-        if device != "cpu" or (type(each) not in _ON_HOST and is_device_array(each)):
-            return on_gpu.run(operation, given, alpha, out, device)
+    if device != "cpu" or any_on_device(*given, out):
+        return on_gpu.run(operation, given, alpha, out, device)
     operands, factor, dtype = arguments.resolve(operation, given, alpha)
     if out is not None:
         arguments.check_out(out, dtype)

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from roofmark.backends import discovery
 from roofmark.backends.cuda import arrays
 from roofmark.backends.gpu import views
 from roofmark.backends.gpu.device import Gpu
@@ -23,7 +22,7 @@ def run(
 ) -> Any:
     """The result is on the device if any operand is, and is finished when this returns."""
     shared = [each for each in (*given, out) if arrays.is_device_array(each)]
-    device = _device(shared, device_name)
+    device = arrays.home(shared, device_name)
     with device.active():
         taken = [
             arrays.view(device, each) if arrays.is_device_array(each) else each for each in given
@@ -47,21 +46,6 @@ def run(
         if shared and out is None:
             return arrays.DeviceArray(device, result)
         return arguments.deliver(views.download(device, result), out)
-
-
-def _device(shared: list[Any], name: str) -> Gpu:
-    """Device arrays choose the device, so that `device` can be left at its default."""
-    homes = set(filter(None, map(arrays.device_id, shared)))
-    if name == "cpu":
-        name = min(homes, default="cuda:0")
-    device = discovery.shared_device(name)
-    if (
-        not isinstance(device, Gpu)
-        or homes - {device.info.id}
-        or (shared and device.info.backend != "cuda")
-    ):
-        raise InputError(f"arrays on {', '.join(sorted(homes)) or 'CUDA'} cannot be used on {name}")
-    return device
 
 
 def _compute(

@@ -1,6 +1,8 @@
 """Making tables from float weights, or from rows that another library packed."""
 
+import functools
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,40 +10,27 @@ from numpy.typing import ArrayLike, NDArray
 
 from roofmark.core.arrays import as_array
 from roofmark.core.errors import InputError
-from roofmark.workloads.embedding.tables import BITS, RowFormat, Tables
+from roofmark.workloads.embedding.formats import RowFormat
+from roofmark.workloads.embedding.tables import Tables
 
 LAYOUTS = ("fbgemm", "torch", "glow")
 _BLOCK_VALUES = 1 << 18
 _HALF_HEADER_SLACK = 1.05  # How much coarser a row's step may get for the sake of a short header.
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
+_LARGEST = {"fp8": 480.0, "fp16": 65504.0, "fp32": _FLOAT32_MAX}  # An integer row: half of that.
 
 
 def quantize(weights: Sequence[ArrayLike], dtype: str | Sequence[str]) -> Tables:
     """Pack float arrays of [rows, dim], each row over its own range. `dtype` may vary by table."""
     arrays = _matrices(weights)
-    formats, headers = [], []
-    for number, (array, name) in enumerate(zip(arrays, _each(dtype, len(arrays)), strict=True)):
-        plain = RowFormat(name, array.shape[1])
-        if array.dtype.kind not in "fiu":
-            raise InputError(f"table {number} must hold real numbers, not {array.dtype}")
-        low, high = (extreme(array, axis=1).astype(np.float64) for extreme in (np.min, np.max))
-        limit = float(np.finfo(np.float32).max / 2 if plain.quantized else np.finfo(np.float16).max)
-        if not (fits := np.maximum(-low, high) <= limit).all():
-            raise InputError(
-                f"table {number}, row {np.argmin(fits)} has a NaN or a value beyond {limit:g}, "
-                f"which {name} rows cannot hold"
-            )
-        header = _header(low, high, BITS[name]) if plain.quantized else None
-        headers.append(header)
-        formats.append(plain if header is None else RowFormat(name, plain.dim, header.itemsize * 8))
+    formats = [
+        _format(number, array, RowFormat(name, array.shape[1]))
+        for number, (array, name) in enumerate(zip(arrays, _each(dtype, len(arrays)), strict=True))
+    ]
     tables = Tables(formats, [len(array) for array in arrays])
-    for number, (array, header) in enumerate(zip(arrays, headers, strict=True)):
-        packed = tables._packed(number)
-        for block in _row_blocks(array):
-            if header is None:
-                packed[block] = array[block].astype(np.float16, order="C").view(np.uint8)
-            else:
-                codes = _codes(array[block], header[block], BITS[formats[number].dtype])
-                packed[block] = np.hstack([header[block].view(np.uint8), codes])
+    for number, (array, row) in enumerate(zip(arrays, formats, strict=True)):
+        for block, values in _row_blocks(array):
+            tables._packed(number)[block] = _pack(values, row)
     return tables
 
 
@@ -59,8 +48,9 @@ def from_rows(
     for name, dim in zip(_each(dtype, len(arrays)), _each(dims, len(arrays)), strict=True):
         if not isinstance(dim, int | np.integer):
             raise InputError(f"a table's dim must be a whole number, not {dim!r}")
-        wide = layout == "glow" or (layout, name) == ("torch", "int8")
-        formats.append(RowFormat(name, int(dim), 32 if wide else 16))
+        row = RowFormat(name, int(dim))
+        wide = row.quantized and (layout == "glow" or (layout, name) == ("torch", "int8"))
+        formats.append(replace(row, header_bits=32) if wide else row)
     for number, (array, row) in enumerate(zip(arrays, formats, strict=True)):
         gpu_padded = layout == "fbgemm" and array.shape[1] == -(-row.row_bytes // 16) * 16
         if array.dtype != np.uint8 or not (array.shape[1] == row.row_bytes or gpu_padded):
@@ -79,16 +69,52 @@ def from_rows(
     return tables
 
 
-def _header(low: NDArray[Any], high: NDArray[Any], bits: int) -> NDArray[Any]:
-    """Each row's [scale, bias]: in float16 if that costs no row its precision, else float32."""
-    levels = (1 << bits) - 1
+def _format(number: int, array: NDArray[Any], row: RowFormat) -> RowFormat:
+    """Check the values. Headers are float16 if that costs no row its precision, else float32."""
+    if not np.can_cast(array.dtype, np.float64, "same_kind"):
+        raise InputError(f"table {number} must hold real numbers, not {array.dtype}")
+    limit, short = _LARGEST.get(row.dtype, _FLOAT32_MAX / 2), True
+    for block, values in _row_blocks(array):
+        low, high = values.min(axis=1), values.max(axis=1)
+        if not (fits := np.maximum(-low, high) <= limit).all():
+            raise InputError(
+                f"table {number}, row {block.start + np.argmin(fits)} has a NaN or a value beyond "
+                f"{limit:g}, which {row.dtype} rows cannot hold"
+            )
+        if row.quantized and short:
+            scale = _header(low, high, row)[:, 0]
+            ideal = (high - low) / ((1 << row.bits) - 1)
+            short = bool(((scale >= 0) & (scale <= _HALF_HEADER_SLACK * ideal)).all())
+    return row if short else replace(row, header_bits=32)
+
+
+def _pack(values: NDArray[np.float64], row: RowFormat) -> NDArray[np.uint8]:
+    if row.dtype == "fp8":
+        return _fp8_codes(values)
+    if not row.quantized:
+        return values.astype(f"f{row.bits // 8}").view(np.uint8)
+    header = _header(values.min(axis=1), values.max(axis=1), row)
+    scale, bias = header.astype(np.float64).T[:, :, None]
+    codes = np.rint((values - bias) / np.where(scale, scale, 1)).astype(np.uint8)
+    per_byte = 8 // row.bits
+    codes = np.pad(codes, [(0, 0), (0, -row.dim % per_byte)])
+    fields = (codes[:, field::per_byte] << field * row.bits for field in range(per_byte))
+    return np.hstack([header.view(np.uint8), functools.reduce(np.bitwise_or, fields)])
+
+
+def _fp8_codes(values: NDArray[np.float64]) -> NDArray[np.uint8]:
+    """The nearest, with ties to even. Each power of two holds eight codes, as do the subnormals."""
+    exponent = np.frexp(np.maximum(abs(values), 2.0**-6))[1] - 1
+    codes = 8 * (exponent + 6) + np.rint(np.ldexp(abs(values), 3 - exponent))
+    signed: NDArray[np.uint8] = (codes + 128 * np.signbit(values)).astype(np.uint8)
+    return signed
+
+
+def _header(low: NDArray[Any], high: NDArray[Any], row: RowFormat) -> NDArray[Any]:
+    """Each row's [scale, bias]. Rounding outward keeps every value inside the codes' span."""
     with np.errstate(over="ignore", invalid="ignore"):
-        for dtype in (np.float16, np.float32):
-            # Rounding outward keeps every value inside the range that the codes span.
-            bias = -_round_up(-low, dtype)
-            scale = _round_up((high - bias) / levels, dtype)
-            if (scale <= _HALF_HEADER_SLACK * (high - low) / levels).all() and (scale >= 0).all():
-                break
+        bias = -_round_up(-low, row.header_dtype.type)
+        scale = _round_up((high - bias) / ((1 << row.bits) - 1), row.header_dtype.type)
     return np.stack([scale, bias], axis=1)
 
 
@@ -97,18 +123,11 @@ def _round_up(values: NDArray[Any], dtype: Any) -> NDArray[Any]:
     return np.where(nearest < values, np.nextafter(nearest, dtype(np.inf)), nearest)
 
 
-def _codes(values: NDArray[Any], header: NDArray[Any], bits: int) -> NDArray[np.uint8]:
-    scale, bias = header.astype(np.float64).T[:, :, None]
-    codes: NDArray[np.uint8] = np.rint((values - bias) / np.where(scale, scale, 1)).astype(np.uint8)
-    if bits == 4:
-        codes = np.pad(codes, [(0, 0), (0, codes.shape[1] % 2)])
-        codes = codes[:, 0::2] | codes[:, 1::2] << np.uint8(4)
-    return codes
-
-
-def _row_blocks(array: NDArray[Any]) -> Iterator[slice]:
+def _row_blocks(array: NDArray[Any]) -> Iterator[tuple[slice, NDArray[np.float64]]]:
     step = max(1, _BLOCK_VALUES // array.shape[1])
-    return (slice(start, start + step) for start in range(0, len(array), step))
+    for start in range(0, len(array), step):
+        block = slice(start, start + step)
+        yield block, np.ascontiguousarray(array[block], np.float64)
 
 
 def _matrices(tables: Sequence[ArrayLike]) -> list[NDArray[Any]]:

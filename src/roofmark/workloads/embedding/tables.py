@@ -1,6 +1,5 @@
-"""How tables are held: rows of one format each, end to end in one huge-page array."""
+"""How tables are held: those of one format form one matrix, and all lie in one huge-page array."""
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,82 +10,64 @@ from numpy.typing import NDArray
 from roofmark.backends import host
 from roofmark.backends.cpu import memory
 from roofmark.core.errors import InputError
+from roofmark.workloads.embedding.formats import RowFormat
 
-BITS = {"int4": 4, "int8": 8, "fp16": 16}
-_TABLE_ALIGNMENT = 128
-
-
-@dataclass(frozen=True)
-class RowFormat:
-    """An integer row is a scale and a bias of `header_bits` each, then its codes.
-
-    Codes fill each byte from its lowest bits. The values are `code * scale + bias`.
-    A float row is its values alone.
-    """
-
-    dtype: str
-    dim: int
-    header_bits: int = 16
-
-    def __post_init__(self) -> None:
-        if self.dtype not in BITS:
-            raise InputError(f"no table dtype {self.dtype!r}; choose from {', '.join(BITS)}")
-        if self.dim < 1:
-            raise InputError(f"a table's dim must be at least 1, not {self.dim}")
-
-    @property
-    def quantized(self) -> bool:
-        return self.dtype.startswith("int")
-
-    @property
-    def header_dtype(self) -> np.dtype[Any]:
-        return np.dtype(f"float{self.header_bits}")
-
-    @property
-    def header_bytes(self) -> int:
-        return self.header_bits // 4 if self.quantized else 0
-
-    @property
-    def code_bytes(self) -> int:
-        return -(-self.dim * BITS[self.dtype] // 8)
-
-    @property
-    def row_bytes(self) -> int:
-        return self.header_bytes + self.code_bytes
+_ALIGNMENT = 128  # Of each matrix. The first starts here too, so that no row is at 0.
 
 
 @dataclass(frozen=True)
 class Group:
-    """Neighbouring tables of one format, which one launch serves."""
+    """The tables of one format, end to end."""
 
     format: RowFormat
-    first: int
-    stop: int
+    members: NDArray[np.int64]
+    start: int
+    matrix: NDArray[np.uint8]  # [rows of all members, row bytes]
 
 
 class Tables:
-    """Packed embedding tables, made by `quantize` or `from_rows`."""
+    """Packed embedding tables, made by `quantize` or `from_rows`. They never change."""
 
     def __init__(self, formats: Sequence[RowFormat], row_counts: Sequence[int]) -> None:
         if not formats:
             raise InputError("at least one table is needed")
-        sizes = [table_bytes(*table) for table in zip(formats, row_counts, strict=True)]
+        members: dict[RowFormat, list[int]] = {}
+        for table, row in enumerate(formats):
+            members.setdefault(row, []).append(table)
+        heights = {row: sum(row_counts[table] for table in each) for row, each in members.items()}
+        sizes = [-(-heights[row] * row.row_bytes // _ALIGNMENT) * _ALIGNMENT for row in members]
         host.require(sum(sizes), "these tables")
         self._formats = tuple(formats)
-        self._storage = memory.huge(sum(sizes), np.uint8)
-        self._starts = np.cumsum([0, *sizes[:-1]], dtype=np.int64)
+        self._storage = memory.huge(_ALIGNMENT + sum(sizes), np.uint8)
         self._row_counts = np.array(row_counts, np.int64)
         self._columns = np.cumsum([0, *self.dims], dtype=np.int64)
+        self._first_rows = np.empty(len(formats), np.int64)  # Each table's, in its matrix.
+        self._starts = np.empty(len(formats), np.int64)
         self._groups: list[Group] = []
-        for row_format, members in itertools.groupby(formats):
-            first = self._groups[-1].stop if self._groups else 0
-            self._groups.append(Group(row_format, first, first + len(list(members))))
+        self._resident: dict[Any, Any] = {}  # The copy on each GPU that has used them.
+        start = _ALIGNMENT
+        for (row, tables), size in zip(members.items(), sizes, strict=True):
+            counts = self._row_counts[tables]
+            self._first_rows[tables] = np.cumsum(counts) - counts
+            self._starts[tables] = start + self._first_rows[tables] * row.row_bytes
+            matrix = self._storage[start : start + heights[row] * row.row_bytes]
+            self._groups.append(
+                Group(row, np.array(tables, np.int64), start, matrix.reshape(-1, row.row_bytes))
+            )
+            start += size
 
     def __len__(self) -> int:
         return len(self._formats)
 
     def __repr__(self) -> str:
         return f"<Tables: {len(self)} of {'/'.join(sorted(set(self.dtypes)))}, {self.nbytes} bytes>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle or a copy holds each row once, and nothing of a GPU."""
+        return Tables, (self._formats, self.rows), (self._storage,)
+
+    def __setstate__(self, state: tuple[NDArray[np.uint8]]) -> None:
+        self._storage[:] = state[0]
 
     @property
     def rows(self) -> tuple[int, ...]:
@@ -102,6 +83,7 @@ class Tables:
 
     @property
     def nbytes(self) -> int:
+        """The host memory that the rows take."""
         return int(self._storage.nbytes)
 
     def _packed(self, table: int) -> NDArray[np.uint8]:
@@ -109,7 +91,3 @@ class Tables:
         start, rows = self._starts[table], self._row_counts[table]
         row_bytes = self._formats[table].row_bytes
         return self._storage[start : start + rows * row_bytes].reshape(rows, row_bytes)
-
-
-def table_bytes(row_format: RowFormat, rows: int) -> int:
-    return -(-rows * row_format.row_bytes // _TABLE_ALIGNMENT) * _TABLE_ALIGNMENT

@@ -1,8 +1,9 @@
-"""Recorded lookups: (indices, offsets, lengths[tables, batch]) in an `.npz` file."""
+"""Recorded lookups, checked: one long batch that is sliced into shorter ones."""
 
-import zipfile
-import zlib
-from dataclasses import dataclass
+import functools
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,89 +12,113 @@ from numpy.typing import NDArray
 
 from roofmark.backends import host
 from roofmark.core.errors import InputError
-from roofmark.workloads.embedding import api
-from roofmark.workloads.embedding.generate import Batch
+from roofmark.core.verify import blocks
+from roofmark.workloads.embedding import batches, faults, request, trace_files
+from roofmark.workloads.embedding.model import MAX_ROWS, MAX_TABLES
+from roofmark.workloads.embedding.request import PRUNED, Batch
 
-_KEYS = ("indices", "offsets", "lengths")
-_FORM = "a trace is an .npz file with the arrays indices, offsets and lengths[tables, batch]"
+MAX_BATCHES = 1 << 16
 
 
 @dataclass(frozen=True)
 class Trace:
-    indices: NDArray[Any]
-    offsets: NDArray[np.int64]
-    tables: int
-    batch: int
+    """The indices are as the file has them: of any integer type, and perhaps hashes."""
 
-    def first_tables(self, count: int) -> "Trace":
-        if count > self.tables:
-            raise InputError(f"--tables is {count}, but the trace has {self.tables}")
-        offsets = self.offsets[: count * self.batch + 1]
-        return Trace(self.indices[: offsets[-1]], offsets, count, self.batch)
+    whole: Batch
+    tables: int
+
+    @property
+    def size(self) -> int:
+        return self.whole.size(self.tables)
+
+    def subset(self, tables: Sequence[int]) -> "Trace":
+        if max(tables) >= self.tables:
+            raise InputError(f"there is no table {max(tables)}: the trace has {self.tables}")
+        count = int(batches.lookups_per_table(self.whole, self.tables)[list(tables)].sum())
+        host.require(count * self.whole.indices.itemsize, "these tables of the trace")
+        return Trace(batches.part(self.whole, self.tables, tables), len(tables))
+
+    def folded(self, rows: int) -> "Trace":
+        """Hashed ids, modulo `rows`. Pruned rows stay pruned."""
+        ids = self.whole.indices
+        host.require(4 * len(ids), "folding the trace")
+        modulus, indices = np.array(rows, f"{ids.dtype.kind}8"), np.empty(len(ids), np.int32)
+        for block in blocks(len(ids)):
+            indices[block] = ids[block] % modulus
+            indices[block][ids[block] == PRUNED] = PRUNED
+        return replace(self, whole=replace(self.whole, indices=indices))
 
     def row_counts(self) -> list[int]:
         """Each table's largest index plus one."""
-        tables = np.split(self.indices, self.offsets[self.batch : -1 : self.batch])
-        return [int(indices.max(initial=0)) + 1 for indices in tables]
-
-    def batches(self, size: int) -> list[Batch]:
-        """Consecutive whole batches of `size` bags a table."""
-        if size > self.batch:
-            raise InputError(f"--batch is {size}, but the trace has {self.batch} bags a table")
-        if size == self.batch:
-            return [Batch(self.indices, self.offsets)]
-        batches = []
-        for first in range(0, self.batch - size + 1, size):
-            bags = first + np.arange(self.tables)[:, None] * self.batch + np.arange(size + 1)
-            edges = self.offsets[bags]
-            indices = np.concatenate(
-                [self.indices[start:stop] for start, stop in edges[:, [0, -1]]]
-            )
-            batches.append(Batch(indices, np.append(0, np.cumsum(np.diff(edges)))))
-        return batches
-
-
-def read(path: Path, rows: int | None = None) -> Trace:
-    """With `rows`, hashed ids are folded into that many. Pruned rows stay pruned."""
-    indices, offsets, lengths = _arrays(path)
-    try:
-        if lengths.ndim != 2 or not lengths.size:
-            raise InputError(f"lengths has shape {lengths.shape}; {_FORM}")
-        if rows and indices.dtype.kind in "iu":
-            folded = (indices % np.array(rows, f"{indices.dtype.kind}8")).astype(np.int32)
-            indices = np.where(indices == -1, -1, folded)
-        indices = api.integers(indices, "indices")
-        offsets = api.integers(offsets, "offsets").astype(np.int64)
-        if len(offsets) != lengths.size + 1:
+        ids = self.whole.indices
+        tables = np.split(ids, self.whole.offsets[self.size : -1 : self.size])
+        counts = [int(indices.max(initial=0)) + 1 for indices in tables]
+        if max(counts) > MAX_ROWS or ids.min(initial=0) < PRUNED:
             raise InputError(
-                f"lengths of shape {lengths.shape} need {lengths.size + 1} offsets, "
-                f"not {len(offsets)}"
+                f"its ids run from {ids.min()} to {ids.max()}; if they are hashes, fold them into "
+                "a table with --rows"
             )
-        api.check_offsets(offsets, len(lengths), len(indices))
-        if (wrong := np.diff(offsets).reshape(lengths.shape) != lengths).any():
-            table, bag = np.argwhere(wrong)[0]
-            raise InputError(f"table {table}, bag {bag}: lengths and offsets disagree")
-        if not len(indices):
-            raise InputError("the trace has no lookups")
+        return counts
+
+    def sliced(self, size: int) -> list[Batch]:
+        """Consecutive whole batches of `size` bags a table."""
+        if size > self.size:
+            raise InputError(f"the batch is {size}, but the trace has {self.size} bags a table")
+        firsts = range(0, self.size - size + 1, size)[:MAX_BATCHES]
+        every = np.arange(self.tables)
+        parts = (batches.part(self.whole, self.tables, every, range(n, n + size)) for n in firsts)
+        return [replace(each, indices=request.integers(each.indices, "indices")) for each in parts]
+
+
+def read(path: Path) -> Trace:
+    """A sweep's cases share the last trace that was read, as long as its file is the same."""
+    try:
+        status = path.stat()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    return _read(path, status.st_mtime_ns, status.st_size)
+
+
+@functools.lru_cache(maxsize=1)
+def _read(path: Path, *version: int) -> Trace:
+    arrays = trace_files.read(path)
+    try:
+        return _checked(*arrays)
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
-    return Trace(indices, offsets, *lengths.shape)
 
 
-def _arrays(path: Path) -> list[NDArray[Any]]:
-    try:
-        with zipfile.ZipFile(path) as archive:
-            members = {Path(each.filename).stem.lower(): each for each in archive.infolist()}
-            if missing := [key for key in _KEYS if key not in members]:
-                raise InputError(f"{path} has no {missing[0]!r}; {_FORM}")
-            host.require(4 * sum(members[key].file_size for key in _KEYS), f"reading {path}")
-            return [
-                np.lib.format.read_array(archive.open(members[key]), allow_pickle=False)
-                for key in _KEYS
-            ]
-    except InputError:
-        raise
-    except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror or error}") from error
-    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, MemoryError) as error:
-        raise InputError(f"{path} is cut short or is not a trace ({error}); {_FORM}") from error
+def _checked(indices: NDArray[Any], offsets: NDArray[Any], lengths: NDArray[Any]) -> Trace:
+    if lengths.ndim != 2 or not lengths.size or len(lengths) > MAX_TABLES:
+        raise InputError(
+            f"lengths has shape {lengths.shape}; {trace_files.FORM}, of up to {MAX_TABLES} tables"
+        )
+    if indices.ndim != 1 or indices.dtype.kind not in "iu":
+        raise InputError(
+            f"indices must be a 1-D array of integers, not {indices.dtype}{list(indices.shape)}"
+        )
+    whole = Batch(indices, request.integers(offsets, "offsets"))
+    if len(offsets) != lengths.size + 1:
+        raise InputError(
+            f"lengths of shape {lengths.shape} need {lengths.size + 1} offsets, not {len(offsets)}"
+        )
+    faults.check_offsets(whole, len(lengths))
+    for table, mine in enumerate(lengths):
+        edges = whole.offsets[table * len(mine) :][: len(mine) + 1]
+        if (wrong := np.diff(edges) != mine).any():
+            raise InputError(f"table {table}, bag {np.argmax(wrong)}: lengths and offsets disagree")
+    if not len(indices):
+        raise InputError("the trace has no lookups")
+    return Trace(whole, len(lengths))
+
+
+def parse_subset(text: str) -> tuple[int, ...]:
+    """Table numbers from 0, such as `0-9,15`."""
+    tables: list[int] = []
+    for item in text.split(","):
+        match = re.fullmatch(r"\s*(\d{1,9})\s*(?:-\s*(\d{1,9})\s*)?", item)
+        chosen = range(int(match[1]), int(match[2] or match[1]) + 1) if match else range(0)
+        if not chosen or len(tables) + len(chosen) > MAX_TABLES:
+            raise InputError(f"{text!r} is not a list of up to {MAX_TABLES} tables, such as 0-9,15")
+        tables += chosen
+    return tuple(tables)

@@ -1,0 +1,173 @@
+"""Glow's TBEBench: its positional arguments and its output."""
+
+import os
+import shlex
+import statistics
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from roofmark.cli.options import integer, single
+from roofmark.core.errors import CannotRunError, InputError, WrongResultError, describe
+from roofmark.core.units import parse_count
+from roofmark.report.text import printable
+
+_INDEX_TYPES = "Int32|Int64"
+# Each argument as it is echoed, and the words that it takes.
+_ARGUMENTS = {
+    "batchSize": "", "numIndicesPerBatch": "", "numIndicesPerBatchPad": "", "numTableEntries": "",
+    "numTables": "", "numElementsPerRow": "", "numReps": "", "numAsyncLaunches": "",
+    "numTBENodes": "", "tbeWeighted": "Weighted|Unweighted", "sortedStr": "Sorted|Unsorted",
+    "backendStr": "", "dtypeStr": "Float16|Float32", "fusedDtypeStr": "Int4|Int8|FP16",
+    "tableOffsetDtypeStr": _INDEX_TYPES, "offsetDtypeStr": _INDEX_TYPES,
+    "indexDtypeStr": _INDEX_TYPES, "addClipStr": "True|False",
+}  # fmt: skip
+_OPTIONAL = ("data_file", "devId")
+_HEADER = (
+    "_,benchName,_,batchSize,numIndicesPerBatchMin:numIndicesPerBatchMax,numIndicesPerBatchPad,"
+    "numTableEntries,numTables,numElementsPerRow,numReps,numAsyncLaunches,numTBENodes,weighted,"
+    "backendStr,dtype,fuseDtype,tableOffsetDtype,offsetDtype,indexDtype"
+)
+_NOT_IN_ROWS = ("sortedStr", "addClipStr", *_OPTIONAL)
+_MAX_REPS = 10_000_000
+_USAGE = """\
+Usage: roofmark compat tbebench batchSize numIndicesPerBatch|MIN:MAX numIndicesPerBatchPad
+    numTableEntries numTables numElementsPerRow numReps numAsyncLaunches numTBENodes
+    Weighted|Unweighted Sorted|Unsorted CPU|Interpreter|OpenCL|CUDA|DEVICE_ID Float16|Float32
+    Int4|Int8|FP16 Int32|Int64 Int32|Int64 Int32|Int64 True|False [TRACE [DEVICE_NUMBER]]
+
+The three integer types are those of table offsets, offsets and indices. True clips the output.
+Results are always checked."""
+
+
+def main(arguments: list[str]) -> int:
+    if {"-h", "-help", "--help"} & set(arguments):
+        print(_USAGE)
+        return 0
+    given = _parse(_without_options(arguments))
+    try:
+        times_s, gigabytes = _measure(given)
+    except CannotRunError as error:
+        raise InputError(describe(error)) from error
+    except WrongResultError as error:
+        print(f"roofmark: {describe(error)}", file=sys.stderr)
+        return 1
+    _print(given, times_s, gigabytes)
+    return 0
+
+
+def _without_options(arguments: list[str]) -> list[str]:
+    flags = [each for each in arguments if each.lstrip("-")[:1].isalpha() and each[0] == "-"]
+    for flag in flags + single("GLOW_OPTS", os.environ.get("GLOW_OPTS", ""), _words):
+        name, _, value = flag.lstrip("-").partition("=")
+        if name == "dump_onnx" and value.lower() not in ("false", "0"):
+            raise InputError("-dump_onnx is not supported: it writes a graph that only Glow reads")
+        if name not in ("check-results", "dump_onnx"):
+            if flag in flags:
+                raise InputError(f"no option {flag}; see `roofmark compat tbebench --help`")
+            print(f"warning: {printable(flag)} in GLOW_OPTS has no effect here", file=sys.stderr)
+    return [each for each in arguments if each not in flags]
+
+
+def _words(text: str) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError as error:
+        raise InputError(str(error)) from error
+
+
+def _parse(arguments: list[str]) -> dict[str, Any]:
+    from roofmark.workloads.embedding.model import parse_bag
+
+    if not 0 <= len(arguments) - len(_ARGUMENTS) <= len(_OPTIONAL):
+        raise InputError(
+            f"tbebench takes 18 to 20 arguments, not {len(arguments)}; "
+            "see `roofmark compat tbebench --help`"
+        )
+    parsers: dict[str, Callable[[str], Any]] = {
+        "numIndicesPerBatch": parse_bag,
+        "numReps": integer(1, _MAX_REPS),
+        "backendStr": str,
+        "data_file": str,
+        "devId": integer(0, 1023),
+    } | {name: _one_of(words) for name, words in _ARGUMENTS.items() if words}
+    given = {
+        name: single(name, text, parsers.get(name, parse_count))
+        for name, text in zip([*_ARGUMENTS, *_OPTIONAL], arguments, strict=False)
+        if text or name not in _OPTIONAL
+    }
+    if given["numIndicesPerBatchPad"] < (longest := given["numIndicesPerBatch"][1]):
+        raise InputError(f"numIndicesPerBatchPad must be at least the longest bag, {longest}")
+    return given
+
+
+def _one_of(words: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        for word in words.split("|"):
+            if word.lower() == text.lower():
+                return word
+        raise InputError(f"{text!r} is not {words}")
+
+    return parse
+
+
+def _measure(given: dict[str, Any]) -> tuple[list[float], list[float]]:
+    """Each repetition's seconds and gigabytes for one request. A trace corrects `given`."""
+    from roofmark.backends import discovery
+    from roofmark.workloads.embedding import repetitions
+    from roofmark.workloads.embedding.case import LookupCase
+
+    backend = given["backendStr"].lower()
+    name = "cpu" if backend == "interpreter" else backend
+    if "devId" in given and ":" not in name and (name != "cpu" or given["devId"]):
+        name = f"{name}:{given['devId']}"
+    device = discovery.shared_device(name)
+    case = LookupCase(
+        dtype=given["fusedDtypeStr"].lower(), dim=given["numElementsPerRow"],
+        rows=given["numTableEntries"], out_dtype="float16", clip=given["addClipStr"] == "True",
+        weights=given["dtypeStr"].lower() if given["tbeWeighted"] == "Weighted" else "none",
+        index_dtype=given["indexDtypeStr"].lower(), offset_dtype=given["offsetDtypeStr"].lower(),
+        requests=given["numAsyncLaunches"], nodes=given["numTBENodes"],
+    )  # fmt: skip
+    if "data_file" in given:
+        case = replace(case, trace=Path(given["data_file"]))
+    else:
+        case = replace(
+            case, tables=given["numTables"], batch=given["batchSize"],
+            bag=given["numIndicesPerBatch"], sorted=given["sortedStr"] == "Sorted",
+        )  # fmt: skip
+    with device.active():
+        run = repetitions.measure(case, device, given["numReps"], backend == "interpreter")
+    if case.trace:
+        given.update(numTables=run.tables, batchSize=run.batch, numIndicesPerBatch=run.bag)
+        given["numIndicesPerBatchPad"] = max(given["numIndicesPerBatchPad"], run.bag[1])
+    return (
+        [each / case.requests for each in run.times_s],
+        [each / case.requests / 1e9 for each in run.moved_bytes],
+    )
+
+
+def _print(given: dict[str, Any], times_s: list[float], gigabytes: list[float]) -> None:
+    print("TableBatchedEmbedding Microbenchmark")
+    for name, value in given.items():
+        if name == "numIndicesPerBatch":
+            print(f"{name}Min {value[0]}\n{name}Max {value[1]}")
+        else:
+            print(name, printable(str(value)))
+    print("\n")
+    if "data_file" in given:
+        print(f"Number of tables = {given['numTables']}, Batch size = {given['batchSize']}")
+    cells = given | {"numIndicesPerBatch": "{}:{}".format(*given["numIndicesPerBatch"])}
+    prefix = ",".join(["TBEBench,SW", *(str(v) for n, v in cells.items() if n not in _NOT_IN_ROWS)])
+    rates = [moved / seconds for moved, seconds in zip(gigabytes, times_s, strict=True)]
+    print(f"{_HEADER},runtime,gBytesPerSec")
+    for seconds, rate in zip(times_s, rates, strict=True):
+        print(f"BenchResult,{prefix},{seconds:.9f},{rate:.6f}")
+    print(f"{_HEADER},medianRuntime,minRuntime,medianGflopPerSec,maxGflopPerSec")
+    # The original's median is the slower of two middle repetitions.
+    print(
+        f"BenchSummary,{prefix},{statistics.median_high(times_s):.9f},{min(times_s):.9f},"
+        f"{statistics.median_low(rates):.6f},{max(rates):.6f}"
+    )

@@ -1,0 +1,115 @@
+"""A model's tables, and the JSON file that lists them."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from roofmark.core.errors import InputError
+from roofmark.core.units import MIB, parse_count
+from roofmark.workloads.embedding.formats import BITS, RowFormat
+
+MAX_TABLES = 100_000
+MAX_ROWS = 2**31 - 1
+_MAX_FILE_BYTES = 64 * MIB
+_FORM = 'a model is {"tables": [{"rows": 1000000, "dim": 64, "dtype": "int8", "bag": 20}, ...]}'
+_ALIASES = {"float8": "fp8", "float16": "fp16", "float32": "fp32"}
+
+Bag = tuple[int, int]  # The shortest and the longest.
+
+
+@dataclass(frozen=True)
+class Table:
+    format: RowFormat
+    rows: int
+    bag: Bag
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A table in a model file. What it leaves out comes from the command line."""
+
+    rows: int | None = None
+    dim: int | None = None
+    dtype: str | None = None
+    bag: Bag | None = None
+
+
+def parse_bag(text: str) -> Bag:
+    first, colon, last = text.partition(":")
+    shortest = 0 if colon and first.strip() == "0" else parse_count(first)
+    longest = parse_count(last) if colon else shortest
+    if shortest > longest:
+        raise InputError(f"in {text!r}, MIN is above MAX")
+    return shortest, longest
+
+
+def parse_dtype(text: str) -> str:
+    name = text.strip().lower()
+    if (name := _ALIASES.get(name, name)) not in BITS:
+        raise InputError(f"{text!r} is not one of {', '.join(BITS)}")
+    return name
+
+
+_FIELDS: dict[str, Callable[[str], Any]] = {
+    "rows": parse_count,
+    "dim": parse_count,
+    "dtype": parse_dtype,
+    "bag": parse_bag,
+    "count": parse_count,
+    "name": str,
+}
+
+
+def read(path: Path) -> tuple[Entry, ...]:
+    try:
+        if path.stat().st_size > _MAX_FILE_BYTES:
+            raise InputError(f"it is over 64 MiB; {_FORM}")
+        return _entries(json.loads(path.read_bytes(), object_pairs_hook=_fields))
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not JSON ({error}); {_FORM}") from error
+
+
+def _fields(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for key, value in pairs:
+        if key.strip().lower() in fields:
+            raise InputError(f"the key {key!r} is there twice")
+        fields[key.strip().lower()] = value
+    return fields
+
+
+def _entries(document: Any) -> tuple[Entry, ...]:
+    if isinstance(document, dict) and (misplaced := sorted(set(document) & set(vars(Entry())))):
+        raise InputError(f"{misplaced[0]!r} belongs inside each table; {_FORM}")
+    listed = document.get("tables") if isinstance(document, dict) else document
+    if not isinstance(listed, list) or not listed:
+        raise InputError(f"it lists no tables; {_FORM}")
+    entries: list[Entry] = []
+    for number, fields in enumerate(listed):
+        if not isinstance(fields, dict):
+            raise InputError(f"table {number} is not an object; {_FORM}")
+        values = {
+            key: _value(number, key, value) for key, value in fields.items() if value is not None
+        }
+        values.pop("name", None)
+        count = values.pop("count", 1)
+        if len(entries) + count > MAX_TABLES:
+            raise InputError(f"the limit is {MAX_TABLES} tables")
+        entries += [Entry(**values)] * count
+    return tuple(entries)
+
+
+def _value(number: int, key: str, value: Any) -> Any:
+    if key not in _FIELDS:
+        raise InputError(f"table {number} has the key {key!r}; the keys are {', '.join(_FIELDS)}")
+    pair = key == "bag" and isinstance(value, list)
+    try:
+        return _FIELDS[key](":".join(map(str, value)) if pair else str(value))
+    except InputError as error:
+        raise InputError(f"table {number}, {key}: {error}") from error

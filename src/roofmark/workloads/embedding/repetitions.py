@@ -1,0 +1,52 @@
+"""Timing a case as TBEBench does: a fixed number of repetitions, each by the host's clock."""
+
+import functools
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from roofmark.backends.cpu import pool
+from roofmark.backends.cpu.trials import allocating
+from roofmark.backends.gpu.device import Gpu
+from roofmark.core.case import Work
+from roofmark.core.device import Device
+from roofmark.workloads.embedding import problem, reference, trials
+from roofmark.workloads.embedding.case import LookupCase
+from roofmark.workloads.embedding.model import Bag
+
+
+@dataclass(frozen=True)
+class Repetitions:
+    times_s: list[float]
+    moved_bytes: list[int]
+    tables: int
+    batch: int
+    bag: Bag
+
+
+def measure(case: LookupCase, device: Device, count: int, use_reference: bool) -> Repetitions:
+    """The output is checked before the first repetition and after the last."""
+    inputs = case.inputs(device)
+    tables, rounds = inputs.tables, inputs.rounds
+    if use_reference:
+        lookup = functools.partial(reference.lookup, tables, output=inputs.output)
+        trial = allocating(
+            lambda turn: list(map(lookup, rounds[turn % len(rounds)])), inputs.check, Work()
+        )
+    else:
+        trial = trials.ours(device, inputs, Work(), pool.thread_count(None), case.requests)
+    timer = device.host_time if isinstance(device, Gpu) else device.time
+    trial.verify(device, 0)
+    turns = range(1, count + 1)
+    times_s = [timer(trial.call, range(turn, turn + 1)) for turn in turns]
+    trial.check(trial.fetch(), count)
+    moved = {}
+    for number in {turn % len(rounds) for turn in turns}:
+        one = replace(inputs, rounds=[rounds[number]])
+        work = problem.count_work(one, problem.read_rows(one))
+        moved[number] = work.bytes_read + work.bytes_written
+    lengths = np.diff(rounds[0][0].offsets)
+    return Repetitions(
+        times_s, [moved[turn % len(rounds)] for turn in turns], len(tables),
+        rounds[0][0].size(len(tables)), (int(lengths.min()), int(lengths.max())),
+    )  # fmt: skip
