@@ -15,7 +15,7 @@ from roofmark.workloads.embedding.request import CLIP_LIMIT
 
 # Half the registers hold sums. A wider row takes several passes, which costs less than spilling.
 _COLUMNS_PER_PASS = simd.lanes("f32") * isa.host().registers // 2
-_SEGMENT = 128  # A longer bag is summed in parts.
+_SEGMENT = 64  # A longer bag is summed in parts.
 _ELEMENTS = {"int2": "u2", "int4": "u4", "int8": "u8", "fp8": "e8", "fp16": "f16", "fp32": "f32"}
 _OUT_ELEMENTS = {"float32": "f32", "float16": "f16", "bfloat16": "b16"}
 

@@ -13,7 +13,7 @@ from roofmark.backends.cpu import jit, simd
 from roofmark.backends.cpu.isa import CACHE_LINE_BYTES
 from roofmark.workloads.embedding.request import PRUNED
 
-SIZE = 320
+SIZE = 256
 STRIDE = SIZE + 16  # No two threads' windows share a pair of cache lines.
 NO_ROW = 0  # The place of a pruned row, of a bad index, and of whatever follows the last lookup.
 
@@ -71,7 +71,7 @@ def refill(
     while filled < SIZE:
         if position < end:
             count, table = min(end - position, SIZE - filled), members[member]
-            rows = storage, starts[table], row_counts[table], row_bytes
+            rows = starts[table], row_counts[table], row_bytes
             if len(narrow):
                 bad = _locate(window, filled, narrow, position, count, rows)
             else:
@@ -87,26 +87,37 @@ def refill(
             for empty in range(np.uint64(filled), np.uint64(SIZE)):
                 window[empty] = NO_ROW
             break
+    if row_bytes > 2 * CACHE_LINE_BYTES:
+        _walk_pages_if_skewed(storage, window, SIZE - used)
     return member, position, end
+
+
+@jit.inline
+def _walk_pages_if_skewed(storage: Any, window: Any, first: int) -> None:
+    """Where rows repeat, most are in cache and the wait is for page walks.
+
+    Summing a long row fills the core with instructions, so walks overlap only in a loop as tight
+    as this. Where rows do not repeat, the miss buffers are the limit and it would only add waiting.
+    """
+    repeats = 0
+    for i in range(np.uint64(1), np.uint64(SIZE)):
+        repeats += (window[i] == window[i - np.uint64(1)]) & (window[i] != NO_ROW)
+    for i in range(np.uint64(first if repeats else SIZE), np.uint64(SIZE)):
+        simd.keep_rolled()
+        simd.prefetch(storage, window[i], 3)
 
 
 @jit.inline
 def _locate(window: Any, filled: int, indices: Any, position: int, count: int, rows: Any) -> bool:
     """Turn indices into places, and say whether one was bad."""
-    storage, start, row_count, row_bytes = rows
+    start, row_count, row_bytes = rows
     for line in range(0, count, CACHE_LINE_BYTES // indices.itemsize):
         simd.keep_rolled()
         simd.prefetch(indices, position + 2 * SIZE + line, 3)
     bad = False
     for i in range(np.uint64(count)):
         index = np.int64(indices[np.uint64(position) + i])
-        if np.uint64(index) < np.uint64(row_count):
-            simd.keep_rolled()
-            window[np.uint64(filled) + i] = start + index * row_bytes
-            # The sum of a long row fills the core's window, so page walks would not overlap there.
-            if row_bytes > 2 * CACHE_LINE_BYTES:
-                simd.prefetch(storage, start + index * row_bytes, 3)
-        else:
-            window[np.uint64(filled) + i] = NO_ROW
-            bad |= index != PRUNED
+        inside = np.uint64(index) < np.uint64(row_count)
+        window[np.uint64(filled) + i] = start + index * row_bytes if inside else NO_ROW
+        bad |= (not inside) & (index != PRUNED)
     return bad

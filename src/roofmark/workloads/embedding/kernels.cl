@@ -38,10 +38,10 @@ typedef struct {
 
 #if WEIGHT_BITS == 16
 typedef u16 Weight;
-#define WEIGHT(at) f32_of_f16(weights[call.weights_start + (at) * call.weights_step])
+#define FROM_WEIGHT(x) f32_of_f16(x)
 #else
 typedef f32 Weight;
-#define WEIGHT(at) (WEIGHT_BITS ? weights[call.weights_start + (at) * call.weights_step] : 1.0f)
+#define FROM_WEIGHT(x) (x)
 #endif
 
 #if OUT_BITS == 32
@@ -116,14 +116,14 @@ ALWAYS_INLINE FUNCTION void pool_piece(const int kind, const Table table, const 
     for (i64 at = begin; at < end; at += IN_FLIGHT) {
         /* Every load of a round is issued before any is used, the next round's indices among them. */
         u32 words[IN_FLIGHT][4], headers[IN_FLIGHT][2];
-        f32 factors[IN_FLIGHT];
+        Weight factors[IN_FLIGHT];
         bool present[IN_FLIGHT];
         UNROLL for (int i = 0; i < IN_FLIGHT; i++) {
             const i64 row = coming[i];
             present[i] = (u64)row < (u64)table.rows;
             if (present[i]) {
                 load_piece(kind, codes + row * stride, words[i]);
-                factors[i] = WEIGHT(at + i);
+                factors[i] = WEIGHT_BITS ? weights[call.weights_start + (at + i) * call.weights_step] : 1;
                 GLOBAL const u32 *header = (GLOBAL const u32 *)(storage + table.headers + row * table.header_bytes);
                 if (kind <= INT8) headers[i][0] = header[0];
                 if (kind <= INT8 && WIDE_HEADERS && table.header_bytes == 8) headers[i][1] = header[1];
@@ -134,7 +134,7 @@ ALWAYS_INLINE FUNCTION void pool_piece(const int kind, const Table table, const 
         READ_INDICES(at + IN_FLIGHT);
         UNROLL for (int i = 0; i < IN_FLIGHT; i++) {
             if (present[i]) {
-                f32 scale = factors[i];
+                f32 scale = FROM_WEIGHT(factors[i]);
                 if (kind <= INT8) {
                     const bool wide = WIDE_HEADERS && table.header_bytes == 8;
                     bias += scale * (wide ? F32_OF_BITS(headers[i][1]) : f32_of_f16((u16)(headers[i][0] >> 16)));
