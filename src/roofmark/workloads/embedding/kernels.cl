@@ -78,8 +78,8 @@ ALWAYS_INLINE FUNCTION f32 value_at(const int kind, const u32 *words, const int 
 }
 
 /* Writes the first `count` sums, and clears them all. */
-ALWAYS_INLINE FUNCTION void write_piece(const int kind, GLOBAL OUT *out, i64 at, i32 count, f32 *sums, f32 bias,
-                        f32 factor, i32 clip) {
+ALWAYS_INLINE FUNCTION void write_piece(const int kind, GLOBAL OUT *out, i64 at, i32 count,
+                                        f32 *sums, f32 bias, f32 factor, i32 clip) {
     OUT results[MAX_COLUMNS];
     UNROLL for (int i = 0; i < MAX_COLUMNS; i++) {
         f32 x = (sums[i] + bias) * factor;
@@ -99,15 +99,17 @@ ALWAYS_INLINE FUNCTION void write_piece(const int kind, GLOBAL OUT *out, i64 at,
     }
 }
 
-ALWAYS_INLINE FUNCTION void pool_piece(const int kind, const Table table, const Call call, i64 bag, i32 piece,
-                       i64 begin, i64 end, GLOBAL const u8 *RESTRICT storage,
-                       GLOBAL const INDEX *RESTRICT indices, GLOBAL const Weight *RESTRICT weights,
-                       GLOBAL OUT *RESTRICT out, GLOBAL u32 *RESTRICT fault) {
+/* Says whether an index was bad. */
+ALWAYS_INLINE FUNCTION bool pool_piece(const int kind, const Table table, const Call call, i64 bag,
+                                       i32 piece, i64 begin, i64 end, GLOBAL const u8 *storage,
+                                       GLOBAL const INDEX *indices, GLOBAL const Weight *weights,
+                                       GLOBAL OUT *out) {
     const i32 column = piece * COLUMNS(kind), count = table.dim - column;
     const u32 stride = table.pieces * WORDS(kind) * 4;
     GLOBAL const u8 *codes = storage + table.codes + piece * WORDS(kind) * 4;
     f32 sums[MAX_COLUMNS], bias = 0;
     UNROLL for (int i = 0; i < MAX_COLUMNS; i++) sums[i] = 0;
+    bool bad = false;
     INDEX coming[IN_FLIGHT];
 #define READ_INDICES(from) \
     UNROLL for (int i = 0; i < IN_FLIGHT; i++) \
@@ -127,9 +129,8 @@ ALWAYS_INLINE FUNCTION void pool_piece(const int kind, const Table table, const 
                 GLOBAL const u32 *header = (GLOBAL const u32 *)(storage + table.headers + row * table.header_bytes);
                 if (kind <= INT8) headers[i][0] = header[0];
                 if (kind <= INT8 && WIDE_HEADERS && table.header_bytes == 8) headers[i][1] = header[1];
-            } else if (row != PRUNED) {
-                ATOMIC_OR(fault, 1u);
             }
+            bad |= !present[i] && row != PRUNED;
         }
         READ_INDICES(at + IN_FLIGHT);
         UNROLL for (int i = 0; i < IN_FLIGHT; i++) {
@@ -152,6 +153,7 @@ ALWAYS_INLINE FUNCTION void pool_piece(const int kind, const Table table, const 
     const f32 factor = call.mean && end > begin ? 1 / (f32)(end - begin) : 1;
     if (!UNPOOLED)
         write_piece(kind, out, bag * call.width + table.column + column, count, sums, bias, factor, call.clip);
+    return bad;
 }
 
 KERNEL pool_bags(GLOBAL const u8 *RESTRICT storage, GLOBAL const Table *RESTRICT tables,
@@ -184,13 +186,15 @@ KERNEL pool_bags(GLOBAL const u8 *RESTRICT storage, GLOBAL const Table *RESTRICT
         ATOMIC_OR(fault, 1u);
         return;
     }
+    bool bad = false;
 #define POOL(KIND) \
     if ((KINDS >> KIND & 1) && (KINDS == 1 << KIND || table.kind == KIND)) \
-        pool_piece(KIND, table, call, bag, piece, begin, end, storage, indices, weights, out, fault)
+        bad = pool_piece(KIND, table, call, bag, piece, begin, end, storage, indices, weights, out)
     POOL(INT2);
     POOL(INT4);
     POOL(INT8);
     POOL(FP8);
     POOL(FP16);
     POOL(FP32);
+    if (bad) ATOMIC_OR(fault, 1u);
 }
