@@ -1,16 +1,24 @@
 PYTHON ?= python3
 VENV := .venv
 BENCH_VENV := .venv-bench
+SYCL_VENV := .venv-sycl
+# Intel's CPU runtime, for dpctl's loader. Its wheel names a path that is not there.
+ON_SYCL := OCL_ICD_FILENAMES="$(CURDIR)/$(SYCL_VENV)/lib/libintelocl.so" \
+	PATH="$(CURDIR)/$(SYCL_VENV)/bin:$$PATH" $(SYCL_VENV)/bin/python
 # The extra that reaches this machine's GPU, if it has one: cuda, cuda12 or opencl.
 GPU ?= $(shell $(PYTHON) src/roofmark/backends/gpu/presence.py)
 
-.PHONY: run test lint bench clean
+.PHONY: run test test-sycl lint bench bench-sycl clean
 
 run: $(VENV)/.run-$(GPU)
 	@$(VENV)/bin/roofmark $(ARGS)
 
 test: $(VENV)/.dev
 	$(VENV)/bin/python -m pytest $(ARGS)
+
+test-sycl: $(SYCL_VENV)/.sycl
+	$(ON_SYCL) -m pytest tests/conformance tests/sycl --devices=sycl:0 $(ARGS)
+	$(ON_SYCL) -m pytest tests/conformance tests/sycl --devices=sycl:0 --spirv $(ARGS)
 
 lint: $(VENV)/.dev
 	$(VENV)/bin/ruff check .
@@ -21,10 +29,13 @@ lint: $(VENV)/.dev
 bench: $(BENCH_VENV)/.peers
 	@PATH="$(CURDIR)/$(BENCH_VENV)/bin:$$PATH" $(BENCH_VENV)/bin/python -m bench $(ARGS)
 
-clean:
-	rm -rf $(VENV) $(BENCH_VENV) dist
+bench-sycl: $(SYCL_VENV)/.sycl
+	@$(ON_SYCL) -m bench.sycl
 
-$(VENV)/pyvenv.cfg $(BENCH_VENV)/pyvenv.cfg:
+clean:
+	rm -rf $(VENV) $(BENCH_VENV) $(SYCL_VENV) dist
+
+$(VENV)/pyvenv.cfg $(BENCH_VENV)/pyvenv.cfg $(SYCL_VENV)/pyvenv.cfg:
 	$(PYTHON) -m venv $(@D)
 
 $(VENV)/.run-$(GPU): pyproject.toml | $(VENV)/pyvenv.cfg
@@ -38,4 +49,9 @@ $(VENV)/.dev: pyproject.toml | $(VENV)/pyvenv.cfg
 $(BENCH_VENV)/.peers: pyproject.toml bench/requirements.txt bench/install-programs | $(BENCH_VENV)/pyvenv.cfg
 	$(BENCH_VENV)/bin/python -m pip install --quiet --editable '.[peers,opencl]' -r bench/requirements.txt
 	bench/install-programs $(BENCH_VENV)
+	@touch $@
+
+$(SYCL_VENV)/.sycl: pyproject.toml tests/sycl/requirements.txt bench/install-programs | $(SYCL_VENV)/pyvenv.cfg
+	$(SYCL_VENV)/bin/python -m pip install --quiet --editable '.[sycl,opencl]' -r tests/sycl/requirements.txt
+	bench/install-programs $(SYCL_VENV) ocloc:intel-opencl-icd
 	@touch $@

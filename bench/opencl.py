@@ -36,8 +36,8 @@ def rows() -> Iterator[Row]:
     with Supervisor(cpu, 300) as on_cpu, Supervisor(pocl, 300) as on_pocl:
         for _ in range(ROUNDS):
             rounds.append({
-                "our CPU roof": _ours(on_cpu, cpu, "compute/fp32"),
-                "ours": _ours(on_pocl, pocl, "compute/fp32", "bandwidth/read"),
+                "our CPU roof": best_rates(on_cpu, cpu, "compute/fp32"),
+                "ours": best_rates(on_pocl, pocl, "compute/fp32", "bandwidth/read"),
                 "clpeak": _clpeak(pocl) if shutil.which("clpeak") else {},
             })  # fmt: skip
     for case, peer, target in COMPARISONS:
@@ -58,7 +58,7 @@ def rows() -> Iterator[Row]:
         }
 
 
-def _ours(supervisor: Supervisor, device, *names: str) -> dict[str, float]:
+def best_rates(supervisor: Supervisor, device, *names: str) -> dict[str, float]:
     target = Target(device, device.threads, threads_chosen=True)
     cases = [
         c for c in peak.plan(target, ["sp_compute", "global_bw"], brief=True) if c.name in names

@@ -25,6 +25,7 @@ def cpu():
 
 def pytest_addoption(parser):
     parser.addoption("--devices", help="comma-separated ids, or `oclgrind`; default: every device")
+    parser.addoption("--spirv", action="store_true", help="SYCL devices build through ocloc")
 
 
 def pytest_generate_tests(metafunc):
@@ -39,7 +40,7 @@ def pytest_generate_tests(metafunc):
 @functools.cache
 def _device_ids(config):
     chosen = config.getoption("devices")
-    return chosen.split(",") if chosen else [info.id for info in discovery.devices()]
+    return chosen.split(",") if chosen else [info.id for info in discovery.inventory().devices]
 
 
 def _opened(request, monkeypatch):
@@ -48,6 +49,8 @@ def _opened(request, monkeypatch):
 
         monkeypatch.setattr(discovery, "shared_device", lambda name: simulator())
     opened = discovery.shared_device(request.param)
+    if request.config.getoption("spirv"):
+        opened.from_spirv = True
     with opened.active():
         yield opened
 

@@ -29,7 +29,7 @@ from roofmark.backends import host
         ("frobnicate", "frobnicate"),
         ("peak --json no/such/folder/run.json", "cannot write"),
         ("elementwise --shape 1000000x1000000", "TiB of memory and"),
-        ("embedding --rows 1e12", "TiB of memory and"),
+        ("embedding --rows 2e9 --dim 1000", "TiB of memory and"),
         ("embedding --batch 1e12", "TiB of memory and"),
         ("compress --size 100TiB", "TiB of memory and"),
         (f"embedding --dim {','.join(map(str, range(1, 800)))}", "more than 2000 cases"),

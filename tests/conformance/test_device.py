@@ -50,3 +50,9 @@ def test_a_timed_batch_makes_every_call_and_finishes_them(gpu):
     assert gpu.event_time(lambda turn: (turns.append(turn), launch()), range(5, 9)) >= 0
     assert turns == [5, 6, 7, 8]
     assert gpu.to_host(gpu._spin_state, np.uint32)[0] != state
+
+
+def test_an_upload_at_an_offset(gpu):
+    buffer = gpu.to_device(DATA)
+    gpu.upload(buffer, DATA[:7], 300)
+    assert gpu.to_host(buffer, np.uint8).tolist() == [*DATA[:300], *DATA[:7], *DATA[307:]]

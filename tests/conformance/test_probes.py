@@ -6,7 +6,7 @@ import pytest
 
 from roofmark.core.errors import CannotRunError, WrongResultError
 from roofmark.probes import mixes
-from roofmark.probes.gpu import compute, gather, latency, launch, stream, transfer
+from roofmark.probes.gpu import compute, gather, latency, launch, shared, stream, transfer
 
 
 def assert_checked(gpu, trial):
@@ -71,3 +71,17 @@ def test_transfers(gpu, monkeypatch, direction, host_memory):
 
 def test_a_copy_within_the_device(gpu):
     assert_checked(gpu, transfer.prepare(gpu, "device_to_device", None, 4000, 0))
+
+
+@pytest.mark.parametrize("copier", shared.COPIERS)
+@pytest.mark.parametrize("direction", shared.DIRECTIONS)
+def test_shared_memory(gpu, direction, copier):
+    try:
+        trial = shared.prepare(gpu, direction, copier, 4000, 0)
+    except CannotRunError:
+        assert gpu.info.id == "opencl:simulator" or gpu.info.isa == "OpenCL 1.2"
+        return
+    assert_checked(gpu, trial)
+    trial.poison()
+    assert trial.timer(trial.call, range(2)) > 0
+    trial.check(trial.fetch(), 0)

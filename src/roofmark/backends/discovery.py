@@ -3,15 +3,15 @@
 import functools
 import importlib
 import threading
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol, cast
 
+from roofmark.backends import address
 from roofmark.backends.gpu import presence
-from roofmark.core.device import Device, DeviceInfo
+from roofmark.core.device import Device, DeviceInfo, EngineGroup
 from roofmark.core.errors import CannotRunError, InputError
 
-BACKENDS = ("cpu", "cuda", "opencl")
-_PLANNED = {"sycl": "this version has no SYCL back end; use the device's OpenCL driver"}
+BACKENDS = ("cpu", "cuda", "opencl", "sycl")
 _OPENING = threading.Lock()
 
 
@@ -20,6 +20,11 @@ class Backend(Protocol):
 
     def discover(self) -> list[DeviceInfo]:
         """Its devices. Raises `CannotRunError`, with the remedy, where there are none."""
+
+    def sub_devices(self, info: DeviceInfo) -> list[DeviceInfo]:
+        """By NUMA domain, or else in equal shares. Empty where the device cannot be split."""
+
+    def engine_groups(self, info: DeviceInfo) -> list[EngineGroup]: ...
 
     def open_device(self, info: DeviceInfo) -> Device: ...
 
@@ -50,8 +55,26 @@ class Inventory:
 
 
 def devices() -> list[DeviceInfo]:
-    """Every device that can be measured."""
-    return inventory().devices
+    """Every device that can be measured, each followed by its sub-devices."""
+    return with_sub_devices(inventory().devices)
+
+
+def with_sub_devices(whole: list[DeviceInfo]) -> list[DeviceInfo]:
+    return [each for info in whole for each in (info, *sub_devices(info))]
+
+
+def sub_devices(info: DeviceInfo) -> list[DeviceInfo]:
+    """They are on the same engine as `info`, if it names one."""
+    where = address.parse(info.id)
+    if where.sub_device is not None:
+        return []
+    whole = replace(info, id=str(replace(where, engine=None)))
+    parts = _backend(info.backend).sub_devices(whole)
+    return [replace(part, id=str(replace(where, sub_device=n))) for n, part in enumerate(parts)]
+
+
+def engine_groups(info: DeviceInfo) -> list[EngineGroup]:
+    return _backend(info.backend).engine_groups(info)
 
 
 def inventory(backends: tuple[str, ...] = BACKENDS) -> Inventory:
@@ -61,7 +84,6 @@ def inventory(backends: tuple[str, ...] = BACKENDS) -> Inventory:
             found.devices.extend(_backend(name).discover())
         except CannotRunError as error:
             found.missing[name] = str(error)
-    found.missing.update(_PLANNED)
     return found
 
 
@@ -97,12 +119,31 @@ def _named(name: str) -> list[DeviceInfo]:
     if name == "all":
         found = inventory()
         return [found.devices[0], *found.physical_gpus()]
-    backend = name.partition(":")[0]
-    found = inventory((backend,) if backend in BACKENDS else ())
-    if matches := [info for info in found.devices if info.id in (name, f"{name}:0")]:
-        return matches
-    reason = found.missing.get(backend, "`roofmark devices` lists those there are")
-    raise InputError(f"no device {name!r}: {reason}")
+    where = address.parse(name)
+    found = inventory((where.backend,) if where.backend in BACKENDS else ())
+    matches = found.devices[where.number : where.number + 1]
+    reason = found.missing.get(where.backend, "`roofmark devices` lists those there are")
+    if matches and where.sub_device is not None:
+        parts = sub_devices(matches[0])
+        reason = f"{matches[0].id} has {len(parts) or 'no'} sub-devices"
+        matches = parts[where.sub_device : where.sub_device + 1]
+    if not matches:
+        raise InputError(f"no device {name!r}: {reason}")
+    if where.engine:
+        _check_engine(matches[0], *where.engine)
+    return [replace(matches[0], id=str(where))]
+
+
+def _check_engine(info: DeviceInfo, group: int, index: int) -> None:
+    groups = engine_groups(info)
+    if group >= len(groups):
+        raise InputError(f"no engine group {group}: {info.id} has {len(groups)}")
+    if index >= groups[group].queues:
+        raise InputError(
+            f"no engine {index}: group {group} of {info.id} has {groups[group].queues}"
+        )
+    if index and not groups[group].selectable:
+        raise InputError(f"engine {index} cannot be chosen: {info.id}'s driver assigns them itself")
 
 
 def _vendor(gpu: DeviceInfo) -> str:

@@ -9,11 +9,14 @@ from roofmark.core.results import Run
 
 def devices(json: JsonOption = None) -> None:
     """List the devices, and say why a back end has none."""
+    from roofmark.report import devices as listing
     from roofmark.report import terminal
     from roofmark.runner.environment import describe_environment
 
     found = discovery.inventory()
-    run = Run(describe_environment() | {"missing_backends": found.missing}, found.devices)
+    engines = {info.id: discovery.engine_groups(info) for info in found.devices}
+    environment = describe_environment() | {"missing_backends": found.missing, "engines": engines}
+    run = Run(environment, discovery.with_sub_devices(found.devices))
     terminal.print_notices(found.warnings())
     if json == "-":
         sys.stdout.write(runfile.dumps(run))
@@ -21,4 +24,4 @@ def devices(json: JsonOption = None) -> None:
     if json is not None:
         runfile.check_writable(Path(json))
         runfile.write(run, Path(json))
-    terminal.print_devices(found.devices, found.missing)
+    terminal.show(listing.table(run.devices, engines, found.missing))

@@ -1,6 +1,8 @@
 import functools
 from typing import Annotated
 
+import typer
+
 from roofmark.cli.options import Values, choice, option, sweep
 from roofmark.core.case import Planner
 
@@ -10,7 +12,12 @@ _TESTS_HELP = (
 )
 
 
-def peak(test: Annotated[Values, option("TEST", _TESTS_HELP, "-t", "--test")] = None) -> Planner:
+def peak(
+    test: Annotated[Values, option("TEST", _TESTS_HELP, "-t", "--test")] = None,
+    explicit_scaling: Annotated[
+        bool, typer.Option("-x", "--explicit-scaling", help="Run on all sub-devices at once.")
+    ] = False,
+) -> Planner:
     """Measure the roofs: compute, bandwidth, transfers, latency and gather.
 
     On a CPU, each runs on one thread and on all, unless --threads says otherwise.
@@ -18,4 +25,5 @@ def peak(test: Annotated[Values, option("TEST", _TESTS_HELP, "-t", "--test")] = 
     from roofmark.workloads.peak.benchmark import plan
     from roofmark.workloads.peak.cases import TESTS
 
-    return functools.partial(plan, tests=sweep("--test", test, choice(TESTS)) or TESTS)
+    tests = sweep("--test", test, choice(TESTS)) or TESTS
+    return functools.partial(plan, tests=tests, explicit_scaling=explicit_scaling)

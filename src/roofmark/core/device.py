@@ -1,6 +1,7 @@
 """What a device is, and the little that the harness needs from one."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Protocol
@@ -26,10 +27,23 @@ class Cache:
 
 
 @dataclass(frozen=True)
+class EngineGroup:
+    """Hardware queues of one kind: "compute", or "copy" for those that run no kernel."""
+
+    kind: str
+    queues: int
+    selectable: bool = True  # Whether a queue after the first can be asked for.
+
+
+ONE_ENGINE = EngineGroup("compute", 1)
+
+
+@dataclass(frozen=True)
 class DeviceInfo:
     """A device as the run file describes it.
 
     `caches` runs from the innermost level outward. On a GPU, `threads` counts compute units.
+    A sub-device has a `partition`: "numa" or "equal".
     """
 
     id: str
@@ -44,10 +58,11 @@ class DeviceInfo:
     driver: str = ""
     max_buffer_bytes: int = 1 << 62
     warnings: tuple[str, ...] = ()
+    partition: str = ""
 
     @property
     def backend(self) -> str:
-        return self.id.partition(":")[0]
+        return re.split("[:@]", self.id)[0]
 
     def memory_footprint_bytes(self, threads: int) -> int:
         """The least footprint that runs from memory."""
@@ -61,6 +76,15 @@ class DeviceInfo:
         if footprint_bytes < self.memory_footprint_bytes(threads):
             return f"{self.caches[-1].name}+memory"
         return "memory"
+
+
+def by_driver(devices: Iterable[DeviceInfo]) -> list[list[DeviceInfo]]:
+    """Whole devices, grouped by back end and platform. Drivers with a GPU come first."""
+    drivers: dict[tuple[str, str], list[DeviceInfo]] = {}
+    for device in sorted(devices, key=lambda each: each.kind != "gpu"):
+        if not device.partition:
+            drivers.setdefault((device.backend, device.driver), []).append(device)
+    return list(drivers.values())
 
 
 class Device(Protocol):

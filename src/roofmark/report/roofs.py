@@ -26,6 +26,8 @@ class _Grid:
 
 def renderables(results: Sequence[Result]) -> Iterator[RenderableType]:
     measured = [result for result in results if result.status == "ok"]
+    if counts := [r.metrics["sub_devices"] for r in measured if "sub_devices" in r.metrics]:
+        yield Text(f"Rates are of {counts[0]} sub-devices at once. Latencies are the first one's.")
     for grid in _grids(measured):
         if members := [result for result in measured if grid.holds(result)]:
             yield _table(grid, members)
@@ -97,7 +99,7 @@ def _grids(results: Sequence[Result]) -> list[_Grid]:
             "Transfer, GB/s",
             lambda r: r.case.startswith("transfer/"),
             _variant,
-            lambda r: _joined(r.params.get("host_memory", "on device"), _peer(r)),
+            lambda r: _joined(_host_side(r), _peer(r)),
             lambda r: r.gb_per_s,
         ),
         _Grid(
@@ -140,6 +142,12 @@ def _swept(results: Sequence[Result], one: Result) -> bool:
 
 def _peer(result: Result) -> str:
     return "" if result.implementation == OURS else result.implementation
+
+
+def _host_side(result: Result) -> str:
+    if "copier" in result.params:
+        return f"{result.params['copier']} copies"
+    return str(result.params.get("host_memory", "on device"))
 
 
 def _variant(result: Result) -> str:

@@ -1,6 +1,6 @@
 """The terminal report: a device, its roofs, then a row for each case. It fits 100 columns."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from rich.console import Console, Group, RenderableType
@@ -52,14 +52,8 @@ def _some(names: list[str]) -> str:
     return ", ".join(distinct[:4]) + f" and {len(distinct) - 4} more" * (len(distinct) > 4)
 
 
-def print_devices(devices: Sequence[DeviceInfo], missing: Mapping[str, str]) -> None:
-    table = Table(box=None, pad_edge=False, show_header=False)
-    for device in devices:
-        details = Text.assemble(_text(device.name, "bold"), "\n", labels.device_details(device))
-        table.add_row(_text(device.id, "bold"), details)
-    for backend, reason in missing.items():
-        table.add_row(backend, _text(f"not available: {reason}", "dim"))
-    _print(_console(), table)
+def show(block: RenderableType) -> None:
+    _print(_console(), block)
 
 
 def _device_blocks(run: Run, device: DeviceInfo, console: Console) -> Iterator[RenderableType]:

@@ -9,7 +9,7 @@ import psutil
 
 from roofmark.backends import host
 from roofmark.backends.cpu import isa, topology
-from roofmark.core.device import Cache, DeviceInfo
+from roofmark.core.device import ONE_ENGINE, Cache, DeviceInfo, EngineGroup
 from roofmark.core.units import KIB, MIB
 
 CACHES_ASSUMED = (
@@ -51,6 +51,14 @@ def discover() -> list[DeviceInfo]:
             warnings=() if caches else (CACHES_ASSUMED,),
         )
     ]
+
+
+def sub_devices(info: DeviceInfo) -> list[DeviceInfo]:
+    return []
+
+
+def engine_groups(info: DeviceInfo) -> list[EngineGroup]:
+    return [ONE_ENGINE]
 
 
 def open_device(info: DeviceInfo) -> CpuDevice:

@@ -1,8 +1,10 @@
 """Aligned arrays. Their pages are untouched, so each lands near the thread that fills it."""
 
 import contextlib
+import ctypes
 import math
 import mmap
+import sys
 from contextvars import ContextVar
 from typing import Any
 
@@ -36,6 +38,14 @@ def huge(shape: int | tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
         pages.madvise(mmap.MADV_HUGEPAGE)
     raw = np.frombuffer(pages, np.uint8)
     return _aligned(raw, HUGE_PAGE_BYTES, size).view(dtype).reshape(shape)
+
+
+def ask_for_huge_pages(start: int, size_bytes: int) -> None:
+    """For untouched memory that another allocator made."""
+    lead = -start % mmap.PAGESIZE
+    if sys.platform == "linux" and size_bytes >= HUGE_PAGE_BYTES:
+        span = ctypes.c_void_p(start + lead), ctypes.c_size_t(size_bytes - lead)
+        ctypes.CDLL(None).madvise(*span, mmap.MADV_HUGEPAGE)
 
 
 def poison(*arrays: NDArray[Any]) -> None:

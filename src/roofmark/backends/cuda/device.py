@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from roofmark.backends import address
 from roofmark.backends.cuda.calls import CudaError, checked
 from roofmark.backends.gpu import presence
-from roofmark.core.device import Cache, Device, DeviceInfo
+from roofmark.core.device import ONE_ENGINE, Cache, Device, DeviceInfo, EngineGroup
 from roofmark.core.errors import CannotRunError
 
 
@@ -37,10 +38,24 @@ def discover() -> list[DeviceInfo]:
     return found
 
 
+def sub_devices(info: DeviceInfo) -> list[DeviceInfo]:
+    return []
+
+
+def engine_groups(info: DeviceInfo) -> list[EngineGroup]:
+    """The driver sends transfers to its copy engines unasked, and lets no one choose among them."""
+    from cuda.bindings import driver
+
+    checked(driver.cuInit(0))
+    handle = checked(driver.cuDeviceGet(address.parse(info.id).number))
+    copiers = attribute(handle, "ASYNC_ENGINE_COUNT")
+    return [ONE_ENGINE, *[EngineGroup("copy", copiers, selectable=False)] * bool(copiers)]
+
+
 def open_device(info: DeviceInfo) -> Device:
     from roofmark.backends.cuda.runtime import CudaGpu
 
-    return CudaGpu(info, int(info.id.partition(":")[2]))
+    return CudaGpu(info, address.parse(info.id).number)
 
 
 def attribute(handle: Any, name: str) -> int:

@@ -2,10 +2,8 @@
 
 import contextlib
 import ctypes
-import time
 import weakref
 from collections.abc import Callable, Iterator
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -18,10 +16,7 @@ from roofmark.backends.cuda.device import attribute
 from roofmark.backends.gpu.device import Argument, Buffer, Gpu, Kernel, Launch, Traits
 from roofmark.backends.gpu.source import Source
 from roofmark.core.device import DeviceInfo
-
-_USUAL_CALL_S = 20e-6  # The host's cost for a call that has not been seen yet.
-_LONGEST_CALL_S = 100e-6  # A call that takes the host longer is waiting for the device.
-_HEAD_START = 1.5
+from roofmark.core.errors import CannotRunError
 
 
 class CudaGpu(Gpu):
@@ -43,7 +38,6 @@ class CudaGpu(Gpu):
             # A blocking stream, so that it waits for work on the legacy default stream.
             self._stream = checked(driver.cuStreamCreate(0))
             self._start, self._stop = (checked(driver.cuEventCreate(0)) for _ in range(2))
-        self._call_s: dict[int, float] = {}
 
     @property
     def stream(self) -> int:
@@ -71,6 +65,18 @@ class CudaGpu(Gpu):
         pages = (ctypes.c_uint8 * size_bytes).from_address(int(pointer))
         weakref.finalize(pages, self._free, driver.cuMemFreeHost, pointer).atexit = False
         return np.frombuffer(memoryview(pages), np.uint8)
+
+    def shared(self, size_bytes: int) -> Buffer:
+        if not attribute(checked(driver.cuDeviceGet(self.number)), "MANAGED_MEMORY"):
+            raise CannotRunError("this device has no managed memory")
+        anywhere = driver.CUmemAttach_flags.CU_MEM_ATTACH_GLOBAL
+        return self._owned(driver.cuMemAllocManaged(size_bytes, anywhere), size_bytes)
+
+    @contextlib.contextmanager
+    def mapped(self, shared: Buffer) -> Iterator[NDArray[np.uint8]]:
+        self.finish()
+        pages = (ctypes.c_uint8 * shared.size_bytes).from_address(shared.handle)
+        yield np.frombuffer(memoryview(pages), np.uint8)
 
     def upload(self, target: Buffer, source: NDArray[Any], offset_bytes: int = 0) -> None:
         start = target.handle + offset_bytes
@@ -110,31 +116,19 @@ class CudaGpu(Gpu):
         checked(driver.cuStreamSynchronize(stream))
 
     def event_time(self, call: Callable[[int], object], turns: range) -> float:
-        """The device spins first, for as long as the host needs to queue the calls.
-
-        Unlike a gate that the host opens, this cannot deadlock a call that waits for the device.
-        """
-        head_start_s = _HEAD_START * len(turns) * self._call_s.get(id(call), _USUAL_CALL_S)
-        delay = self.spin(int(head_start_s / self._spin_step_s))
-        self.finish()
-        delay()
-        started = time.perf_counter()
-        checked(driver.cuEventRecord(self._start, self._stream))
-        for turn in turns:
-            call(turn)
-        self._call_s[id(call)] = min(_LONGEST_CALL_S, (time.perf_counter() - started) / len(turns))
+        with self._head_start(call, len(turns)):
+            checked(driver.cuEventRecord(self._start, self._stream))
+            for turn in turns:
+                call(turn)
         checked(driver.cuEventRecord(self._stop, self._stream))
         self.finish()
         return float(checked(driver.cuEventElapsedTime(self._start, self._stop))) / 1e3
 
-    @cached_property
-    def _spin_step_s(self) -> float:
-        steps = 1 << 18
-        launch = self.spin(steps)
-        return min(self.host_time(lambda turn: launch(), range(1)) for _ in range(5)) / steps
-
     def _allocate(self, size_bytes: int) -> Buffer:
-        buffer = Buffer(int(checked(driver.cuMemAlloc(size_bytes))), size_bytes)
+        return self._owned(driver.cuMemAlloc(size_bytes), size_bytes)
+
+    def _owned(self, allocation: Any, size_bytes: int) -> Buffer:
+        buffer = Buffer(int(checked(allocation)), size_bytes)
         weakref.finalize(buffer, self._free, driver.cuMemFree, buffer.handle).atexit = False
         return buffer
 

@@ -4,10 +4,11 @@ All work goes to one in-order queue. Transfers and launches return before they f
 array must stay alive and unchanged until `finish`.
 """
 
+import contextlib
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -32,6 +33,9 @@ CLOCK_WRONG = (
 )
 _CLOCK_CHECK_S = 0.02
 _CLOCK_TOLERANCE = 0.1
+_USUAL_CALL_S = 20e-6  # The host's cost for a call that has not been seen yet.
+_LONGEST_CALL_S = 100e-6  # A call that takes the host longer is waiting for the device.
+_HEAD_START = 1.5
 _MAX_QUEUED = 256  # A driver may block the host when more than some hundreds of launches wait.
 
 Launch = Callable[[], object]
@@ -62,6 +66,16 @@ class Traits:
     shares_host_memory: bool
 
 
+@dataclass(frozen=True)
+class Stamps:
+    waiting_s: float  # From submitting a launch to its start.
+    running_s: float
+
+    @classmethod
+    def from_ns(cls, submit: int, start: int, end: int) -> "Stamps":
+        return cls((start - submit) / 1e9, (end - start) / 1e9)
+
+
 # A scalar's NumPy type must be the parameter's. A struct goes by value, as an array of its bytes.
 Argument = Buffer | np.generic | NDArray[Any]
 
@@ -74,6 +88,7 @@ class Gpu(ABC):
         self._programs: dict[Source, Any] = {}
         self._kernels: dict[tuple[Source, str], Kernel] = {}
         self._events_trusted: bool | None = None
+        self._call_s: dict[int, float] = {}
 
     def active(self) -> AbstractContextManager[object]:
         """The calling thread may use the device while this is entered. Threads take turns."""
@@ -85,6 +100,14 @@ class Gpu(ABC):
     @abstractmethod
     def pinned(self, size_bytes: int) -> NDArray[np.uint8]:
         """Host memory that the device reaches without a staging copy."""
+
+    @abstractmethod
+    def shared(self, size_bytes: int) -> Buffer:
+        """Memory that both sides address, for `upload`, `download` and `mapped`."""
+
+    @abstractmethod
+    def mapped(self, shared: Buffer) -> AbstractContextManager[NDArray[np.uint8]]:
+        """The host's view of shared memory, once the device is done with it."""
 
     @abstractmethod
     def upload(self, target: Buffer, source: NDArray[Any], offset_bytes: int = 0) -> None: ...
@@ -110,9 +133,12 @@ class Gpu(ABC):
     def event_time(self, call: Callable[[int], object], turns: range) -> float:
         """Seconds between device events around these calls, queued before the first may start."""
 
-    def start_delay(self, launch: Launch) -> float | None:
-        """Seconds from queueing a launch to its start, if the runtime stamps both."""
+    def stamps(self, launch: Launch) -> Stamps | None:
+        """Make one launch and wait for it, if the runtime stamps when it was submitted."""
         return None
+
+    def flush(self) -> None:  # noqa: B027
+        """Have the device start on what is queued. Most runtimes do so unasked."""
 
     @abstractmethod
     def _allocate(self, size_bytes: int) -> Buffer: ...
@@ -186,6 +212,26 @@ class Gpu(ABC):
 
     def spin(self, steps: int) -> Launch:
         return self.bind(self.kernel(SPIN, "spin"), 1, 1, self._spin_state, np.int64(steps))
+
+    @contextlib.contextmanager
+    def _head_start(self, call: Callable[[int], object], calls: int) -> Iterator[None]:
+        """The device spins first, for as long as the host needs to queue the calls.
+
+        Unlike a gate that the host opens, this cannot deadlock a call that waits for the device.
+        """
+        head_start_s = _HEAD_START * calls * self._call_s.get(id(call), _USUAL_CALL_S)
+        delay = self.spin(int(head_start_s / self._spin_step_s))
+        self.finish()
+        delay()
+        started = time.perf_counter()
+        yield
+        self._call_s[id(call)] = min(_LONGEST_CALL_S, (time.perf_counter() - started) / calls)
+
+    @cached_property
+    def _spin_step_s(self) -> float:
+        steps = 1 << 18
+        launch = self.spin(steps)
+        return min(self.host_time(lambda turn: launch(), range(1)) for _ in range(5)) / steps
 
     @cached_property
     def _spin_state(self) -> Buffer:

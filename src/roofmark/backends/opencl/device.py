@@ -1,16 +1,15 @@
 """Finding OpenCL devices. Importing this needs no pyopencl."""
 
 import contextlib
+import functools
 from dataclasses import replace
 from typing import Any
 
-from roofmark.backends.cpu import device as cpu
-from roofmark.core.device import Cache, Device, DeviceInfo
+from roofmark.backends import address
+from roofmark.backends.gpu import describing
+from roofmark.core.device import Device, DeviceInfo, EngineGroup
 from roofmark.core.errors import CannotRunError, describe
-from roofmark.core.units import MIB
 
-# GPU drivers report an inner cache as the global one, so assume that the real one is large.
-_LEAST_GPU_CACHE_BYTES = 64 * MIB
 SIMULATOR = "Oclgrind"
 
 
@@ -18,10 +17,24 @@ def discover() -> list[DeviceInfo]:
     return [describe_device(f"opencl:{number}", each) for number, each in enumerate(_handles())]
 
 
+def sub_devices(info: DeviceInfo) -> list[DeviceInfo]:
+    how, parts = _partition(address.parse(info.id).number)
+    return [
+        replace(describe_device(f"{info.id}.{number}", each), partition=how)
+        for number, each in enumerate(parts)
+    ]
+
+
+def engine_groups(info: DeviceInfo) -> list[EngineGroup]:
+    from roofmark.backends.opencl import families
+
+    return families.groups(_handle(info))
+
+
 def open_device(info: DeviceInfo) -> Device:
     from roofmark.backends.opencl.runtime import OpenClGpu
 
-    return OpenClGpu(info, _handles()[int(info.id.partition(":")[2])])
+    return OpenClGpu(info, _handle(info), address.parse(info.id).engine)
 
 
 def describe_device(device_id: str, handle: Any) -> DeviceInfo:
@@ -31,16 +44,36 @@ def describe_device(device_id: str, handle: Any) -> DeviceInfo:
         kind="gpu" if _has_type(handle, "GPU") else "accelerator",
         threads=handle.max_compute_units,
         memory_bytes=handle.global_mem_size,
-        caches=(Cache("L2", max(handle.global_mem_cache_size, _LEAST_GPU_CACHE_BYTES)),),
         isa=" ".join(handle.version.split()[:2]),
         vendor=handle.vendor.strip(),
         driver=f"{handle.platform.name} {handle.driver_version}",
         max_buffer_bytes=handle.max_mem_alloc_size,
     )
     if _has_type(handle, "CPU") and not _has_type(handle, "GPU"):
-        (host,) = cpu.discover()
-        return replace(info, kind="cpu", caches=host.caches, vector_bits=host.vector_bits)
-    return info
+        info = replace(info, kind="cpu")
+    return describing.with_caches(info, handle.global_mem_cache_size)
+
+
+def _handle(info: DeviceInfo) -> Any:
+    where = address.parse(info.id)
+    if where.sub_device is None:
+        return _handles()[where.number]
+    return _partition(where.number)[1][where.sub_device]
+
+
+@functools.cache
+def _partition(number: int) -> tuple[str, list[Any]]:
+    import pyopencl as cl
+
+    handle, by = _handles()[number], cl.device_partition_property
+    for how, properties in {
+        "numa": [by.BY_AFFINITY_DOMAIN, cl.device_affinity_domain.NUMA],
+        "equal": [by.EQUALLY, max(1, handle.max_compute_units // 2)],
+    }.items():
+        with contextlib.suppress(cl.Error):
+            if len(parts := handle.create_sub_devices(properties)) > 1:
+                return how, parts
+    return "", []
 
 
 def _handles() -> list[Any]:

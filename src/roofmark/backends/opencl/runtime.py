@@ -1,8 +1,9 @@
 """An open OpenCL device."""
 
+import contextlib
 import warnings
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -11,19 +12,22 @@ from numpy.typing import NDArray
 
 from roofmark.backends import cache
 from roofmark.backends.cpu import memory
-from roofmark.backends.gpu.device import Argument, Buffer, Gpu, Kernel, Launch, Traits
+from roofmark.backends.gpu.describing import ITEMS_PER_GPU_UNIT
+from roofmark.backends.gpu.device import Argument, Buffer, Gpu, Kernel, Launch, Stamps, Traits
 from roofmark.backends.gpu.source import Source
+from roofmark.backends.opencl import families
 from roofmark.core.device import DeviceInfo
-
-_ITEMS_PER_GPU_UNIT = 2048  # OpenCL does not say. This fills any vendor's unit.
+from roofmark.core.errors import CannotRunError
 
 
 class OpenClGpu(Gpu):
-    def __init__(self, info: DeviceInfo, handle: Any) -> None:
+    def __init__(
+        self, info: DeviceInfo, handle: Any, engine: tuple[int, int] | None = None
+    ) -> None:
         on_cpu = info.kind == "cpu"
         extensions = handle.extensions.split()
         traits = Traits(
-            items_per_unit=1 if on_cpu else _ITEMS_PER_GPU_UNIT,
+            items_per_unit=1 if on_cpu else ITEMS_PER_GPU_UNIT,
             half_arithmetic="cl_khr_fp16" in extensions,
             double_arithmetic="cl_khr_fp64" in extensions,
             shares_host_memory=on_cpu or bool(handle.host_unified_memory),
@@ -31,8 +35,11 @@ class OpenClGpu(Gpu):
         super().__init__(info, traits)
         self._handle = handle
         self._context = cl.Context([handle])
-        profiling = cl.command_queue_properties.PROFILING_ENABLE
-        self._queue = cl.CommandQueue(self._context, properties=profiling)
+        self._queue = self._copier = families.queue(self._context, handle, engine)
+        kinds = [group.kind for group in families.groups(handle)] if engine else []
+        if engine and kinds[engine[0]] == "copy":  # Kernels stay on the first compute group.
+            self._queue = families.queue(self._context, handle, (kinds.index("compute"), 0))
+        self._latest = self._queue  # The queue that took the last command.
         self._events: list[Any] | None = None  # While timing, those of the commands so far.
         self._transfers: list[Any] = []
         self._allocated_bytes = 0
@@ -51,9 +58,26 @@ class OpenClGpu(Gpu):
         array, _ = cl.enqueue_map_buffer(self._queue, buffer, both_ways, 0, size_bytes, np.uint8)
         return array
 
+    def shared(self, size_bytes: int) -> Buffer:
+        """Coarse-grained virtual memory: the one kind that every driver with any must offer."""
+        try:
+            flags = cl.svm_mem_flags.READ_WRITE
+            if self._handle.svm_capabilities:
+                return Buffer(cl.SVMAllocation(self._context, size_bytes, 0, flags), size_bytes)
+        except (cl.LogicError, AttributeError):  # Before OpenCL 2.0, it cannot be asked.
+            pass
+        raise CannotRunError("this device has no shared virtual memory")
+
+    @contextlib.contextmanager
+    def mapped(self, shared: Buffer) -> Iterator[NDArray[np.uint8]]:
+        self.finish()
+        with shared.handle.map_rw(self._on(self._queue)) as pages:
+            yield np.frombuffer(pages, np.uint8)
+        self.finish()
+
     def upload(self, target: Buffer, source: NDArray[Any], offset_bytes: int = 0) -> None:
         if source.size:
-            self._transfer(target.handle, memory.as_bytes(source), dst_offset=offset_bytes)
+            self._transfer(target.handle, memory.as_bytes(source), offset_bytes)
 
     def download(self, target: NDArray[Any], source: Buffer) -> None:
         if target.size:
@@ -61,13 +85,17 @@ class OpenClGpu(Gpu):
 
     def copy(self, target: Buffer, source: Buffer) -> None:
         self._note(
-            cl.enqueue_copy(self._queue, target.handle, source.handle, byte_count=source.size_bytes)
+            cl.enqueue_copy(
+                self._on(self._copier), target.handle, source.handle, byte_count=source.size_bytes
+            )
         )
 
     def fill(self, target: Buffer, byte: int) -> None:
         pattern = np.full(1 if target.size_bytes % 16 else 16, byte, np.uint8)
         self._note(
-            cl.enqueue_fill_buffer(self._queue, target.handle, pattern, 0, target.size_bytes)
+            cl.enqueue_fill_buffer(
+                self._on(self._queue), target.handle, pattern, 0, target.size_bytes
+            )
         )
 
     def bind(self, kernel: Kernel, groups: int, group_size: int, *arguments: Argument) -> Launch:
@@ -77,20 +105,23 @@ class OpenClGpu(Gpu):
         sizes = (groups * group_size,), (group_size,)
 
         def launch(keep: object = arguments) -> Any:
-            return self._note(cl.enqueue_nd_range_kernel(self._queue, bound, *sizes))
+            return self._note(cl.enqueue_nd_range_kernel(self._on(self._queue), bound, *sizes))
 
         return launch
 
     def finish(self) -> None:
-        self._queue.finish()
+        self._latest.finish()
         self._transfers.clear()
+
+    def flush(self) -> None:
+        self._latest.flush()
 
     def event_time(self, call: Callable[[int], object], turns: range) -> float:
         """From the first command's start to the last one's end. A batch waits behind a gate."""
         self.finish()
         gate = cl.UserEvent(self._context) if len(turns) > 1 else None
         if gate:
-            cl.enqueue_barrier(self._queue, wait_for=[gate])
+            cl.enqueue_barrier(self._latest, wait_for=[gate])
         events = self._events = []
         try:
             for turn in turns:
@@ -102,11 +133,11 @@ class OpenClGpu(Gpu):
             self.finish()
         return float(events[-1].profile.end - events[0].profile.start) / 1e9 if events else 0.0
 
-    def start_delay(self, launch: Launch) -> float:
+    def stamps(self, launch: Launch) -> Stamps:
         self.finish()
         event: Any = launch()
         self.finish()
-        return float(event.profile.start - event.profile.queued) / 1e9
+        return Stamps.from_ns(event.profile.queued, event.profile.start, event.profile.end)
 
     def _allocate(self, size_bytes: int) -> Buffer:
         flags = cl.mem_flags.READ_WRITE
@@ -142,11 +173,24 @@ class OpenClGpu(Gpu):
         limit = cl.Kernel(program, name).get_work_group_info(size, self._handle)
         return Kernel((program, name), min(limit, self._handle.max_work_item_sizes[0]))
 
-    def _transfer(self, target: Any, source: Any, **offsets: int) -> None:
+    def _transfer(self, target: Any, source: Any, offset_bytes: int = 0) -> None:
+        offsets = {"dst_offset": offset_bytes} if offset_bytes else {}
         # pyopencl waits for a transfer when its event is dropped, so hold it until `finish`.
         self._transfers.append(
-            self._note(cl.enqueue_copy(self._queue, target, source, is_blocking=False, **offsets))
+            self._note(
+                cl.enqueue_copy(
+                    self._on(self._copier), target, source, is_blocking=False, **offsets
+                )
+            )
         )
+
+    def _on(self, queue: Any) -> Any:
+        """The queue, made to wait for the other one, so that the two act as one in-order queue."""
+        if queue is not self._latest:
+            cl.enqueue_barrier(queue, wait_for=[cl.enqueue_marker(self._latest)])
+            self._latest.flush()
+            self._latest = queue
+        return queue
 
     def _note(self, event: Any) -> Any:
         if self._events is not None:

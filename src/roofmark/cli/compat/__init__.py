@@ -10,7 +10,7 @@ import typer
 
 from roofmark.cli.options import Values, argument, choice, single
 
-PROGRAMS = {"tbebench": "tbebench", "taco-bench": "taco_bench", "nvcomp": "nvcomp"}
+PROGRAMS = ("ze_peak", "tbebench", "nvcomp", "sycl-add", "taco-bench")
 
 
 def compat(
@@ -18,5 +18,5 @@ def compat(
     arguments: Annotated[Values, argument("[ARGS]...", "Its own. Try --help.")] = None,
 ) -> None:
     """Run with the command line and the output of a benchmark that this replaces."""
-    module = PROGRAMS[single("compat", program, choice(PROGRAMS))]
+    module = single("compat", program, choice(PROGRAMS)).replace("-", "_")
     raise typer.Exit(importlib.import_module(f"{__name__}.{module}").main(arguments or []))

@@ -50,7 +50,7 @@ def source(info: DeviceInfo, dtype: str, width: int) -> Source:
     )  # fmt: skip
 
 
-def prepare(device: Gpu, dtype: str, width: int, seed: int) -> Trial:
+def prepare(device: Gpu, dtype: str, width: int, seed: int, rounds: int | None = None) -> Trial:
     """The fastest launch shape, with enough rounds to hide the launch."""
     kernel = device.kernel(_supported_source(device, dtype, width), "multiply_add")
     sizes = shapes.group_sizes(device, kernel)
@@ -65,8 +65,9 @@ def prepare(device: Gpu, dtype: str, width: int, seed: int) -> Trial:
     def sized(rounds: int, group_size: int = sizes[0]) -> Trial:
         return trial(device, dtype, width, seed, items, group_size, rounds)
 
-    round_s = _least_s(device, sized(3)) / 3
-    rounds = min(_MAX_ROUNDS, math.ceil(_CALL_S / max(round_s, 1e-9))) | 1
+    if rounds is None:
+        round_s = _least_s(device, sized(3)) / 3
+        rounds = min(_MAX_ROUNDS, math.ceil(_CALL_S / max(round_s, 1e-9))) | 1
     _check_scaling(device, sized, rounds)
     return Sampler(device).fastest([sized(rounds, size) for size in sizes])
 
@@ -100,7 +101,7 @@ def trial(
         fetch=lambda: device.to_host(ends, kind),
         check=check,
         work=Work(flops=2 * count * STEPS * rounds),
-        metrics={"group_size": group_size},
+        metrics={"group_size": group_size, "rounds": rounds},
     )
 
 

@@ -17,17 +17,21 @@ _MARK = np.uint32(0x600D)
 def prepare(device: Gpu, view: str) -> Trial:
     out = device.allocate(4)
     launch = device.bind(device.kernel(SOURCE, "mark"), 1, 1, out, _MARK)
-    if view == "submit_to_start" and device.start_delay(launch) is None:
+    if view == "submit_to_start" and device.stamps(launch) is None:
         raise CannotRunError("this runtime does not stamp when a launch was submitted")
 
     def call(turn: int) -> None:
         launch()
 
-    def one_at_a_time(measure: Callable[[], float | None]) -> Timer:
-        return lambda call, turns: sum(measure() or 0 for _ in turns)
+    def waiting_s() -> float:
+        stamps = device.stamps(launch)
+        return stamps.waiting_s if stamps else 0
+
+    def one_at_a_time(measure: Callable[[], float]) -> Timer:
+        return lambda call, turns: sum(measure() for _ in turns)
 
     timers = {
-        "submit_to_start": one_at_a_time(lambda: device.start_delay(launch)),
+        "submit_to_start": one_at_a_time(waiting_s),
         "duration": one_at_a_time(lambda: device.time(call, range(1))),
         "round_trip": one_at_a_time(lambda: device.host_time(call, range(1))),
         "gap": device.time,

@@ -1,12 +1,31 @@
 """Which probes `roofmark peak` runs."""
 
+import functools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from roofmark.core.case import Case, Target
-from roofmark.workloads.peak import cpu, gpu
-from roofmark.workloads.peak.cases import TESTS
+from roofmark.workloads.peak import cpu, gpu, scaling
+from roofmark.workloads.peak.cases import TESTS, PeakCase
 
 
-def plan(target: Target, tests: Sequence[str] = TESTS, brief: bool = False) -> Iterator[Case]:
+def plan(
+    target: Target,
+    tests: Sequence[str] = TESTS,
+    brief: bool = False,
+    explicit_scaling: bool = False,
+) -> Iterator[Case]:
     """`brief` keeps what heads the default run: the device's own width, and few sizes."""
+    if explicit_scaling:
+        return _on_sub_devices(target, tests)
     return (cpu.plan if target.info.backend == "cpu" else gpu.plan)(target, tests, brief)
+
+
+def _on_sub_devices(target: Target, tests: Sequence[str]) -> Iterator[PeakCase]:
+    """Sizes are those of each sub-device. Latencies do not add up, so they are the first one's."""
+    parts = scaling.sub_devices(target.info)
+    each = replace(target, info=parts[0], room_bytes=target.room_bytes // len(parts))
+    for case in gpu.plan(each, tests, brief=False):
+        count = 1 if case.name.startswith(("launch/", "ladder/latency")) else len(parts)
+        probe = functools.partial(scaling.prepare, case.probe, count)
+        yield PeakCase(case.name, {**case.params, "explicit_scaling": True}, probe)

@@ -1,12 +1,13 @@
 """The peak cases of a device behind a GPU back end."""
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 from roofmark.core.case import Params, Target, Trial
 from roofmark.core.units import MIB
 from roofmark.probes import mixes
-from roofmark.probes.gpu import compute, gather, latency, launch, stream, transfer
+from roofmark.probes.gpu import compute, gather, latency, launch, shared, stream, transfer
 from roofmark.workloads.peak import cases, paper
 from roofmark.workloads.peak.cases import COMPUTE_TESTS, GATHER_ROW_BYTES, WIDTHS, PeakCase
 
@@ -57,6 +58,15 @@ def _transfers(target: Target, brief: bool) -> Iterator[Planned]:
                 params,
                 partial(probe, direction=direction, host_memory=kind),
             )
+    for copier, direction in itertools.product(() if brief else shared.COPIERS, shared.DIRECTIONS):
+        copy = partial(
+            shared.prepare,
+            direction=direction,
+            copier=copier,
+            size_bytes=size // 4 * 4,
+            seed=target.seed,
+        )
+        yield f"transfer/{direction}", {"size": size, "copier": copier}, copy
     # The same footprint as our own copy kernel's, so that the two can be compared.
     size = cases.memory_footprint(target, target.info.threads) // 8 * 4
     within = partial(probe, direction="device_to_device", host_memory=None, size_bytes=size)

@@ -1,0 +1,37 @@
+"""Device ids: `BACKEND:N`, then `.M` for a sub-device, then `@GROUP.INDEX` for an engine."""
+
+import re
+from dataclasses import dataclass
+
+from roofmark.core.errors import InputError
+
+_ID = re.compile(r"([a-z]+)(?::(\d{1,4})(?:\.(\d{1,4}))?)?(?:@(\d{1,4})(?:\.(\d{1,4}))?)?")
+
+
+@dataclass(frozen=True)
+class Address:
+    backend: str
+    number: int = 0
+    sub_device: int | None = None
+    engine: tuple[int, int] | None = None
+
+    def __str__(self) -> str:
+        return (
+            self.backend
+            + ("" if (self.backend, self.number) == ("cpu", 0) else f":{self.number}")
+            + ("" if self.sub_device is None else f".{self.sub_device}")
+            + ("" if self.engine is None else "@{}.{}".format(*self.engine))
+        )
+
+
+def parse(text: str) -> Address:
+    """A number that is left out is 0."""
+    if not (match := _ID.fullmatch(text)):
+        raise InputError(f"no device {text!r}: `roofmark devices` lists those there are")
+    backend, number, sub_device, group, index = match.groups()
+    return Address(
+        backend,
+        int(number or 0),
+        None if sub_device is None else int(sub_device),
+        None if group is None else (int(group), int(index or 0)),
+    )

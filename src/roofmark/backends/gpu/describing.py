@@ -1,0 +1,18 @@
+"""What OpenCL and SYCL do not say of a device."""
+
+from dataclasses import replace
+
+from roofmark.backends.cpu import device as cpu
+from roofmark.core.device import Cache, DeviceInfo
+from roofmark.core.units import MIB
+
+ITEMS_PER_GPU_UNIT = 2048  # This fills any vendor's compute unit.
+# GPU drivers report an inner cache as the global one, so assume that the real one is large.
+_LEAST_GPU_CACHE_BYTES = 64 * MIB
+
+
+def with_caches(info: DeviceInfo, reported_bytes: int) -> DeviceInfo:
+    if info.kind == "cpu":
+        (host,) = cpu.discover()
+        return replace(info, caches=host.caches, vector_bits=host.vector_bits)
+    return replace(info, caches=(Cache("L2", max(reported_bytes, _LEAST_GPU_CACHE_BYTES)),))

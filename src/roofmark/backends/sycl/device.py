@@ -1,0 +1,84 @@
+"""Finding SYCL devices. Importing this needs no dpctl."""
+
+import contextlib
+import functools
+from dataclasses import replace
+from typing import Any
+
+from roofmark.backends import address
+from roofmark.backends.gpu import describing
+from roofmark.core.device import ONE_ENGINE, Device, DeviceInfo, EngineGroup
+from roofmark.core.errors import CannotRunError, describe
+
+# dpctl builds kernels for these two SYCL back ends only.
+_RUNTIMES = {"level_zero": "Level Zero", "opencl": "OpenCL"}
+
+
+def discover() -> list[DeviceInfo]:
+    return [_describe(f"sycl:{number}", each) for number, each in enumerate(_handles())]
+
+
+def sub_devices(info: DeviceInfo) -> list[DeviceInfo]:
+    how, parts = _partition(address.parse(info.id).number)
+    return [
+        replace(_describe(f"{info.id}.{number}", each), partition=how)
+        for number, each in enumerate(parts)
+    ]
+
+
+def engine_groups(info: DeviceInfo) -> list[EngineGroup]:
+    """dpctl cannot choose among a device's queues. Its OpenCL driver can."""
+    return [ONE_ENGINE]
+
+
+def open_device(info: DeviceInfo) -> Device:
+    from roofmark.backends.sycl.runtime import SyclGpu
+
+    where = address.parse(info.id)
+    if where.sub_device is None:
+        return SyclGpu(info, _handles()[where.number])
+    return SyclGpu(info, _partition(where.number)[1][where.sub_device])
+
+
+def _describe(device_id: str, handle: Any) -> DeviceInfo:
+    info = DeviceInfo(
+        id=device_id,
+        name=handle.name.strip(),
+        kind="cpu" if handle.is_cpu else "gpu" if handle.is_gpu else "accelerator",
+        threads=handle.max_compute_units,
+        memory_bytes=handle.global_mem_size,
+        isa=f"SYCL on {_RUNTIMES[handle.backend.name]}",
+        vendor=handle.vendor.strip(),
+        driver=f"SYCL {handle.sycl_platform.name} {handle.driver_version}",
+        max_buffer_bytes=handle.max_mem_alloc_size,
+    )
+    return describing.with_caches(info, handle.global_mem_cache_size)
+
+
+@functools.cache
+def _partition(number: int) -> tuple[str, list[Any]]:
+    import dpctl
+
+    handle = _handles()[number]
+    ways = {"numa": "numa", "equal": max(1, handle.max_compute_units // 2)}
+    for how, partition in ways.items() if handle.partition_max_sub_devices > 1 else ():
+        with contextlib.suppress(dpctl.SyclSubDeviceCreationError):
+            if len(parts := handle.create_sub_devices(partition=partition)) > 1:
+                return how, parts
+    return "", []
+
+
+def _handles() -> list[Any]:
+    """GPUs first, and Level Zero before OpenCL."""
+    try:
+        import dpctl
+    except ImportError as error:
+        cause = "dpctl is not installed" if error.name == "dpctl" else describe(error)
+        raise CannotRunError(f"{cause}; install roofmark's `sycl` extra") from error
+    handles = [each for each in dpctl.get_devices() if each.backend.name in _RUNTIMES]
+    if not handles:
+        raise CannotRunError(
+            "dpctl finds no device; install Intel's GPU driver, or for a CPU install "
+            "intel-opencl-rt and set OCL_ICD_FILENAMES to its lib/libintelocl.so"
+        )
+    return sorted(handles, key=lambda each: (not each.is_gpu, each.backend.name))

@@ -1,0 +1,163 @@
+"""An open SYCL device: unified shared memory on one in-order profiling queue."""
+
+import contextlib
+import weakref
+from collections.abc import Callable, Iterator
+from types import SimpleNamespace
+from typing import Any
+
+import dpctl
+import dpctl.memory
+import dpctl.program
+import numpy as np
+from numpy.typing import NDArray
+
+from roofmark.backends.cpu import memory
+from roofmark.backends.gpu.describing import ITEMS_PER_GPU_UNIT
+from roofmark.backends.gpu.device import Argument, Buffer, Gpu, Kernel, Launch, Stamps, Traits
+from roofmark.backends.gpu.source import Source
+from roofmark.backends.sycl import spirv
+from roofmark.core.device import DeviceInfo
+from roofmark.core.errors import CannotRunError
+
+_OPTIONS = "-cl-std=CL1.2 -cl-fp32-correctly-rounded-divide-sqrt"
+_ALIGNMENT = 256
+
+
+class SyclGpu(Gpu):
+    def __init__(self, info: DeviceInfo, handle: Any) -> None:
+        traits = Traits(
+            items_per_unit=1 if handle.is_cpu else ITEMS_PER_GPU_UNIT,
+            half_arithmetic=handle.has_aspect_fp16,
+            double_arithmetic=handle.has_aspect_fp64,
+            shares_host_memory=handle.is_cpu,  # dpctl does not say whether a GPU is integrated.
+        )
+        super().__init__(info, traits)
+        self.from_spirv = handle.backend.name == "level_zero"
+        self._handle = handle
+        self._queue = dpctl.SyclQueue(
+            dpctl.SyclContext(handle), handle, property=("in_order", "enable_profiling")
+        )
+        self._events: list[Any] | None = None  # While timing, those of the commands so far.
+        self._in_use: dict[int, object] = {}  # Freeing does not wait for queued commands.
+        self._allocated_bytes = 0
+
+    def available_bytes(self) -> int:
+        """SYCL cannot say what other programs hold, so this counts only our own buffers."""
+        return self.info.memory_bytes - self._allocated_bytes
+
+    def pinned(self, size_bytes: int) -> NDArray[np.uint8]:
+        return np.frombuffer(self._usm(dpctl.memory.MemoryUSMHost, size_bytes), np.uint8)
+
+    def shared(self, size_bytes: int) -> Buffer:
+        if not self._handle.has_aspect_usm_shared_allocations:
+            raise CannotRunError("this device has no shared memory")
+        return Buffer(self._usm(dpctl.memory.MemoryUSMShared, size_bytes), size_bytes)
+
+    @contextlib.contextmanager
+    def mapped(self, shared: Buffer) -> Iterator[NDArray[np.uint8]]:
+        self.finish()
+        yield np.frombuffer(shared.handle, np.uint8)
+
+    def upload(self, target: Buffer, source: NDArray[Any], offset_bytes: int = 0) -> None:
+        if source.size:
+            self._copy(_from(target.handle, offset_bytes), memory.as_bytes(source), source.nbytes)
+
+    def download(self, target: NDArray[Any], source: Buffer) -> None:
+        if target.size:
+            self._copy(memory.as_bytes(target), source.handle, target.nbytes)
+
+    def copy(self, target: Buffer, source: Buffer) -> None:
+        self._copy(target.handle, source.handle, source.size_bytes)
+
+    def fill(self, target: Buffer, byte: int) -> None:
+        target.handle.memset(byte)
+
+    def bind(self, kernel: Kernel, groups: int, group_size: int, *arguments: Argument) -> Launch:
+        call = kernel.handle, list(map(_argument, arguments)), [groups * group_size], [group_size]
+        return lambda: self._note(self._queue.submit_async(*call), arguments)
+
+    def finish(self) -> None:
+        self._queue.wait()
+        self._in_use.clear()
+
+    def event_time(self, call: Callable[[int], object], turns: range) -> float:
+        """From the first command's start to the last one's end."""
+        with self._head_start(call, len(turns)):
+            events = self._events = []
+            try:
+                for turn in turns:
+                    call(turn)
+            finally:
+                self._events = None
+        self.finish()
+        if not events:
+            return 0.0
+        return float(events[-1].profiling_info_end - events[0].profiling_info_start) / 1e9
+
+    def stamps(self, launch: Launch) -> Stamps:
+        self.finish()
+        event: Any = launch()
+        self.finish()
+        return Stamps.from_ns(
+            event.profiling_info_submit, event.profiling_info_start, event.profiling_info_end
+        )
+
+    def _allocate(self, size_bytes: int) -> Buffer:
+        buffer = Buffer(self._usm(dpctl.memory.MemoryUSMDevice, size_bytes), size_bytes)
+        if self.info.kind == "cpu":
+            memory.ask_for_huge_pages(buffer.handle._pointer, size_bytes)
+        self._allocated_bytes += size_bytes
+        weakref.finalize(buffer, self._release, size_bytes).atexit = False
+        return buffer
+
+    def _release(self, size_bytes: int) -> None:
+        self._allocated_bytes -= size_bytes
+
+    def _build(self, source: Source) -> Any:
+        source = source.given(CPU_DEVICE=1) if self.info.kind == "cpu" else source
+        try:
+            if self.from_spirv:
+                module = spirv.build(source, self.traits, _OPTIONS)
+                return dpctl.program.create_program_from_spirv(self._queue, module)
+            return dpctl.program.create_program_from_source(self._queue, source.text(), _OPTIONS)
+        except dpctl.program.SyclProgramCompilationError as error:
+            raise RuntimeError(
+                f"the driver could not build {source.path.name}; DPCTL_VERBOSITY=error shows why"
+            ) from error
+
+    def _kernel(self, program: Any, name: str) -> Kernel:
+        kernel = program.get_sycl_kernel(name)
+        return Kernel(kernel, min(kernel.work_group_size, self._handle.max_work_item_sizes1d[0]))
+
+    def _usm(self, kind: Any, size_bytes: int) -> Any:
+        return kind(size_bytes, alignment=_ALIGNMENT, queue=self._queue)
+
+    def _copy(self, target: Any, source: Any, size_bytes: int) -> None:
+        self._note(self._queue.memcpy_async(target, source, size_bytes), (target, source))
+
+    def _note(self, event: Any, operands: object) -> Any:
+        self._in_use[id(operands)] = operands
+        if self._events is not None:
+            self._events.append(event)
+        return event
+
+
+def _argument(value: Argument) -> Any:
+    if isinstance(value, Buffer):
+        return value.handle
+    if isinstance(value, np.ndarray):
+        return dpctl.RawKernelArg(value.tobytes())
+    return np.ctypeslib.as_ctypes_type(value.dtype)(value)
+
+
+def _from(allocation: Any, offset_bytes: int) -> Any:
+    """The rest of an allocation."""
+    if not offset_bytes:
+        return allocation
+    whole = allocation.__sycl_usm_array_interface__
+    start, writable = whole["data"]
+    rest = {"data": (start + offset_bytes, writable), "shape": (allocation.nbytes - offset_bytes,)}
+    return dpctl.memory.as_usm_memory(
+        SimpleNamespace(__sycl_usm_array_interface__=whole | rest, owner=allocation)
+    )

@@ -1,0 +1,55 @@
+"""Copies between ordinary host memory and memory that the host and the device share."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from roofmark.backends.cpu import fill, memory, pool
+from roofmark.backends.gpu.device import Gpu
+from roofmark.core.case import Trial, Work
+from roofmark.probes import mixes
+
+DIRECTIONS = ("host_to_shared", "shared_to_host")
+COPIERS = ("device", "host")  # The runtime's queue, or one host thread's memcpy.
+
+
+def prepare(device: Gpu, direction: str, copier: str, size_bytes: int, seed: int) -> Trial:
+    device.require(size_bytes, 3 * size_bytes, "the shared-memory probe")
+    shared, inward = device.shared(size_bytes), direction == "host_to_shared"
+    data = fill.random(size_bytes // 4, np.uint32, (seed,), pool.thread_count(None))
+    on_host = fill.copy(data, 1)
+    with device.mapped(shared) as pages:
+        pages[:] = memory.as_bytes(data)
+
+    def by_host(call: object, turns: range) -> float:
+        """Taking the host's view, which some runtimes need, is left out of the time."""
+        with device.mapped(shared) as pages:
+            ends = pages.view(np.uint32), on_host
+            started = time.perf_counter()
+            for _ in turns:
+                np.copyto(*(ends if inward else ends[::-1]))
+            return time.perf_counter() - started
+
+    def call(turn: int) -> None:
+        if copier == "host":
+            by_host(call, range(1))
+        elif inward:
+            device.upload(shared, on_host)
+        else:
+            device.download(on_host, shared)
+
+    def poison() -> None:
+        with device.mapped(shared) as pages:
+            memory.poison(pages if inward else on_host)
+
+    def fetch() -> Any:
+        with device.mapped(shared) as pages:
+            return pages.view(np.uint32).copy() if inward else on_host
+
+    timer: Callable[[Any, range], float] = by_host if copier == "host" else device.host_time
+    return Trial(
+        call, poison, fetch, lambda output, turn: mixes.check_copied(output, data),
+        Work(size_bytes, size_bytes, rated_bytes=size_bytes), timer=timer,
+    )  # fmt: skip

@@ -1,0 +1,25 @@
+"""Timing a probe as ze_peak does: the mean of a fixed number of iterations."""
+
+from dataclasses import dataclass
+
+from roofmark.backends.gpu.device import Gpu
+from roofmark.core.case import Case, Work
+from roofmark.core.device import Device
+
+
+@dataclass(frozen=True)
+class Iterations:
+    count: int
+    warm_up: int
+    by_events: bool
+
+    def measure(self, case: Case, device: Device) -> tuple[Work, float]:
+        """One call's work and seconds. The result is checked afterwards."""
+        trial = case.prepare(device).ours()
+        by_host = isinstance(device, Gpu) and not self.by_events
+        # A probe has a timer of its own where the other clock would miss part of its work.
+        timer = trial.timer or (device.host_time if by_host else device.time)  # type: ignore[attr-defined]
+        timer(trial.call, range(self.warm_up))
+        seconds = timer(trial.call, range(self.warm_up, self.warm_up + self.count)) / self.count
+        trial.verify(device, 0)
+        return trial.work, seconds

@@ -1,0 +1,68 @@
+"""Explicit scaling: one probe on every sub-device at once, each with its own queue and buffers."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any, cast
+
+from roofmark.backends import discovery
+from roofmark.backends.gpu.device import Gpu
+from roofmark.core.case import Trial, Work
+from roofmark.core.device import Device, DeviceInfo
+from roofmark.core.errors import InputError
+
+
+def sub_devices(info: DeviceInfo) -> list[DeviceInfo]:
+    if found := discovery.sub_devices(info):
+        return found
+    raise InputError(f"explicit scaling needs sub-devices, and {info.id} has none")
+
+
+def prepare(probe: Callable[..., Trial], count: int, device: Device) -> Trial:
+    """On the first `count` sub-devices."""
+    members = [cast(Gpu, discovery.shared_device(each.id)) for each in sub_devices(device.info)][
+        :count
+    ]
+    first = probe(members[0])
+    if count == 1:
+        return replace(first, timer=first.timer or members[0].time)
+    # A compute probe sizes itself by the clock. Unequal shares would leave a sub-device idle.
+    alike = {"rounds": first.metrics["rounds"]} if "rounds" in first.metrics else {}
+    return together(members, [first, *(probe(member, **alike) for member in members[1:])])
+
+
+def together(
+    members: Sequence[Gpu], trials: Sequence[Trial], now: Callable[[], float] = time.perf_counter
+) -> Trial:
+    """The time is the host's, over all queues, so sub-devices that take turns gain nothing."""
+
+    def call(turn: int) -> None:
+        for member, trial in zip(members, trials, strict=True):
+            trial.call(turn)
+            member.flush()
+
+    def finish() -> float:
+        for member in members:
+            member.finish()
+        return now()
+
+    def timer(call: Callable[[int], object], turns: range) -> float:
+        started = finish()
+        for turn in turns:
+            call(turn)
+        return finish() - started
+
+    def fetch() -> list[Any]:
+        finish()
+        return [trial.fetch() for trial in trials]
+
+    def check(outputs: list[Any], turn: int) -> None:
+        for trial, output in zip(trials, outputs, strict=True):
+            trial.check(output, turn)
+
+    amounts = zip(*(vars(trial.work).values() for trial in trials), strict=True)
+    total: list[Any] = [None if None in each else sum(each) for each in amounts]
+    return Trial(
+        call, lambda: [trial.poison() for trial in trials], fetch, check, Work(*total),
+        {"sub_devices": len(members)}, timer,
+    )  # fmt: skip

@@ -1,0 +1,176 @@
+"""`compat ze_peak` and `compat sycl-add`."""
+
+import re
+
+import pytest
+
+from roofmark.backends import discovery
+from roofmark.core.case import Trial, Work
+from roofmark.core.device import DeviceInfo, by_driver
+from roofmark.core.errors import WrongResultError
+from roofmark.workloads.elementwise import reference
+from roofmark.workloads.peak import cases
+from roofmark.workloads.peak import gpu as peak_gpu
+from roofmark.workloads.peak.iterations import Iterations
+
+FIGURE = r"\d+\.\d{3}"
+TRANSFERS = (
+    "enqueueWriteBuffer", "enqueueReadBuffer", "GPU Copy Host to Shared Memory",
+    "GPU Copy Shared Memory to Host", "System Memory Copy to Shared Memory",
+    "System Memory Copy from Shared Memory",
+)  # fmt: skip
+
+
+@pytest.fixture
+def ze_peak(command, monkeypatch):
+    monkeypatch.setattr(cases, "memory_footprint", lambda target, threads: 1 << 20)
+    monkeypatch.setattr(peak_gpu, "_TRANSFER_BYTES", 1 << 16)
+
+    def run(device_id, *arguments):
+        drivers = by_driver(discovery.inventory().devices)
+        ((driver, number),) = (
+            (driver, number)
+            for driver, members in enumerate(drivers)
+            for number, each in enumerate(members)
+            if each.id == device_id
+        )
+        return command(
+            "compat",
+            "ze_peak",
+            "-r",
+            driver,
+            "--device",
+            number,
+            "-i",
+            "0x2",
+            "-w",
+            "0",
+            *arguments,
+        )
+
+    return run
+
+
+def test_drivers_with_a_gpu_come_first():
+    def device(name, kind, driver):
+        return DeviceInfo(name, "", kind, driver=driver)
+
+    devices = [
+        device("cpu", "cpu", ""), device("opencl:0", "gpu", "A"), device("opencl:1", "gpu", "A"),
+        device("opencl:2", "cpu", "B"), device("sycl:0", "gpu", "C"),
+    ]  # fmt: skip
+    ids = [[each.id for each in members] for members in by_driver(devices)]
+    assert ids == [["opencl:0", "opencl:1"], ["sycl:0"], ["cpu"], ["opencl:2"]]
+
+
+def test_with_no_test_named_all_seven_run(ze_peak, gpu):
+    outcome = ze_peak(gpu.info.id)
+    assert outcome.status == 0, outcome.out
+    block, _, body = outcome.out.partition("\n\n")
+    assert block.startswith("Device :\n * name : ")
+    sections = [each.splitlines() for each in re.split(r"^<+\n", body, flags=re.M)[:-1]]
+    assert [section[0] for section in sections[:6]] == [
+        "Global memory bandwidth (GB/s)", "Half Precision Compute (GFLOPS)",
+        "Single Precision Compute (GFLOPS)", "Double Precision Compute (GFLOPS)",
+        "Integer Compute (GFLOPS)", "Transfer Bandwidth (GB/s)",
+    ]  # fmt: skip
+    widths = ("", 2, 4, 8, 16)
+    for lines, rows in (
+        (sections[0][1:], [f"float{width} : {FIGURE} GB/s" for width in widths]),
+        (sections[4][1:], [f"int{width} : {FIGURE} GFLOPS" for width in widths]),
+        (sections[5][1:], [f"{name} : {FIGURE} GB/s" for name in TRANSFERS]),
+        (
+            sections[6],
+            [rf"Kernel {name} : {FIGURE} \(us\)" for name in ("launch latency", "duration")],
+        ),
+    ):
+        assert re.fullmatch("\n".join(rows), "\n".join(lines))
+
+
+@pytest.mark.parametrize(
+    ("device_id", "flags"),
+    [
+        ("cpu", "-t transfer_bw kernel_lat -e -n 0"),
+        ("opencl:0", "-t transfer_bw -t kernel_lat -e -v -g 0"),
+        ("opencl:0", "-t kernel_lat transfer_bw -x"),
+    ],
+)
+def test_flags(ze_peak, device_id, flags):
+    outcome = ze_peak(device_id, *flags.split())
+    assert (outcome.status, outcome.out.count("<\n")) == (0, 2), outcome.out
+    assert outcome.out.count("skipped: a CPU has no") == 6 * (device_id == "cpu")
+    assert ("opencl:0.0, opencl:0.1" in outcome.out) == ("-x" in flags)
+    assert ("launch/duration" in outcome.err) == ("-v" in flags)
+
+
+def test_engine_groups(ze_peak):
+    assert ze_peak("cpu", "-q").out == "Group 0 (compute): 1 queues\n"
+
+
+def test_the_figure_is_the_mean_of_the_iterations_after_the_warm_up(cpu):
+    timed = []
+
+    def timer(call, turns):
+        timed.append(turns)
+        return sum(turns)
+
+    trial = Trial(lambda turn: None, list, list, lambda output, turn: None, Work(), timer=timer)
+    case = cases.PeakCase("made up", {}, lambda device: trial)
+    assert Iterations(4, 2, False).measure(case, cpu)[1] == 3.5
+    assert timed == [range(2), range(2, 6)]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("-r 9", "no driver 9"), ("-d 9", "no device 9"), ("-g 9", "no engine group 9"),
+        ("-n 1", "no engine 1"), ("-x", "has none"), ("-i 0", "not from 1"), ("-w -1", "not from 0"),
+        ("-t caches", "invalid choice"), ("-t transfer_bw", "nothing"), ("-z", "unrecognized"),
+    ],
+)  # fmt: skip
+def test_bad_ze_peak_usage(ze_peak, arguments, message):
+    outcome = ze_peak("cpu", *arguments.split())
+    assert (outcome.status, outcome.err.count("\n")) == (2, 1)
+    assert message in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("flags", "device_id", "notice"),
+    [
+        ("", "opencl:0", "used whole"),
+        ("-d 0 -p 3", "cpu", "used whole"),
+        ("-p 1", "opencl:0.1", "equally"),
+    ],
+)
+def test_sycl_add(command, flags, device_id, notice):
+    if [each.id for each in discovery.inventory().devices] != ["cpu", "opencl:0"]:
+        pytest.skip("these device numbers are those of a machine with one OpenCL CPU device")
+    outcome = command(
+        "compat", "sycl-add", "-x", "300", "--y_axis=500", "-c", "3", "--what", *flags.split()
+    )
+    assert outcome.status == 0
+    assert f"Device: {device_id}, " in outcome.out
+    assert notice in outcome.err
+    assert "ignored: --what" in outcome.err
+    rows = re.findall(rf"lag (.*), execution time ({FIGURE}) us, ({FIGURE}) GB/s", outcome.out)
+    assert len(rows) == 4
+    for lag, micros, rate in rows:
+        assert (lag == "not stamped") == (device_id == "cpu")
+        assert float(micros) * float(rate) == pytest.approx(300 * 500 * 12 / 1e3, rel=0.02)
+
+
+def test_sycl_add_prints_no_figure_for_a_wrong_sum(command, monkeypatch):
+    def wrong(*arguments):
+        raise WrongResultError("wrong result: planted")
+
+    monkeypatch.setattr(reference, "check", wrong)
+    outcome = command("compat", "sycl-add", "-x", "8")
+    assert (outcome.status, outcome.out) == (1, "")
+
+
+@pytest.mark.parametrize(
+    "arguments", ["-d 99", "-d 1 -p 99", "-c 0", "-x 0", "-x 999999 -y 999999"]
+)
+def test_bad_sycl_add_usage(command, arguments):
+    outcome = command("compat", "sycl-add", *arguments.split())
+    assert (outcome.status, outcome.out) == (2, "")

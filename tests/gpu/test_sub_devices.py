@@ -1,0 +1,167 @@
+"""Sub-devices, explicit scaling and engine groups. What no CPU runtime has is faked."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pyopencl as cl
+import pytest
+
+from roofmark import InputError
+from roofmark.backends import address, discovery
+from roofmark.backends.opencl import device as opencl
+from roofmark.backends.opencl import families
+from roofmark.core.case import Trial, Work
+from roofmark.core.device import EngineGroup
+from roofmark.core.errors import WrongResultError
+from roofmark.probes.gpu import compute, transfer
+from roofmark.workloads import elementwise
+from roofmark.workloads.peak import scaling
+
+
+@pytest.fixture
+def parts():
+    found = discovery.sub_devices(discovery.select(["opencl:0"])[0])
+    if not found:
+        pytest.skip("the OpenCL device cannot be partitioned")
+    return [discovery.shared_device(part.id) for part in found]
+
+
+@pytest.mark.parametrize("text", ["cpu", "cpu@0.0", "cuda:3", "opencl:1.0", "sycl:0.1@2.3"])
+def test_an_id_is_read_and_written_alike(text):
+    assert str(address.parse(text)) == text
+
+
+def test_sub_devices_are_listed_and_addressed(command, parts):
+    ids = [part.info.id for part in parts]
+    assert ids[:2] == ["opencl:0.0", "opencl:0.1"]
+    assert all(each in command("devices").out for each in ids)
+    assert elementwise.add(np.ones(9, "f4"), 2, device="opencl:0.1").tolist() == [3] * 9
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("opencl:0.99", "sub-devices"), ("cpu:0.0", "has no sub-devices"),
+        ("opencl:0.", "no device"),
+        ("opencl:0@9", "no engine group 9"), ("cpu@0.1", "no engine 1"), ("cpu:1", "no device"),
+    ],
+)  # fmt: skip
+def test_a_bad_id(command, name, message):
+    outcome = command("peak", "--device", name)
+    assert outcome.status == 2
+    assert message in outcome.err
+
+
+@pytest.mark.parametrize(("domains", "how", "count"), [(3, "numa", 3), (1, "equal", 2)])
+def test_numa_domains_come_before_equal_shares(monkeypatch, domains, how, count):
+    by_numa = [cl.device_partition_property.BY_AFFINITY_DOMAIN, cl.device_affinity_domain.NUMA]
+    handle = SimpleNamespace(
+        max_compute_units=12,
+        create_sub_devices=lambda way: [0] * (domains if way == by_numa else 12 // way[1]),
+    )
+    monkeypatch.setattr(opencl, "_handles", lambda: [handle])
+    assert opencl._partition.__wrapped__(0) == (how, [0] * count)
+
+
+def test_real_sub_devices_run_together(parts):
+    events = []
+    spins = [part.spin(1 << 28) for part in parts]
+    for part in parts:
+        part.stamps(part.spin(1))  # PoCL compiles at the first launch.
+    trials = [
+        Trial(lambda turn, spin=spin: events.append(spin()), None, None, None, Work())
+        for spin in spins
+    ]
+    whole = scaling.together(parts, trials)
+    whole.timer(whole.call, range(1))
+    assert max(each.profile.start for each in events) < min(each.profile.end for each in events)
+
+
+def test_every_sub_device_is_counted_and_checked(parts):
+    trials = [compute.trial(part, "fp32", 4, 0, 4, 2, 3) for part in parts]
+    whole = scaling.together(parts, trials)
+    assert whole.work == Work(flops=len(parts) * trials[0].work.flops)
+    whole.verify(parts[0], 0)
+    trials[-1].poison()
+    with pytest.raises(WrongResultError):
+        whole.check(whole.fetch(), 0)
+
+
+@pytest.mark.parametrize(("in_series", "gflop_per_s"), [(False, 2), (True, 1)])
+def test_sub_devices_that_take_turns_do_not_report_double(in_series, gflop_per_s):
+    """Each call is a second of work, by its own sub-device's clock, in either case."""
+    clock, busy_until = [0.0], {}
+
+    def member(number):
+        engine = 0 if in_series else number
+
+        def call(turn):
+            busy_until[engine] = max(clock[0], busy_until.get(engine, 0)) + 1
+
+        def finish():
+            clock[0] = max(clock[0], busy_until.get(engine, 0))
+
+        trial = Trial(call, None, None, None, Work(flops=10**9))
+        return SimpleNamespace(finish=finish, flush=lambda: None), trial
+
+    whole = scaling.together(*zip(member(0), member(1), strict=True), now=lambda: clock[0])
+    assert whole.work.gflop_per_s(whole.timer(whole.call, range(5)) / 5) == gflop_per_s
+
+
+def test_explicit_scaling_from_the_command_line(command, parts):
+    arguments = "peak", "-x", "-t", "sp_compute", "--budget", "2ms", "--device"
+    outcome = command(*arguments, "opencl:0")
+    assert (outcome.status, outcome.out.count("width")) == (0, 5)
+    assert f"Rates are of {len(parts)} sub-devices at once" in outcome.out
+    outcome = command(*arguments, "cpu")
+    assert (outcome.status, "cpu has none" in outcome.err) == (2, True)
+
+
+def test_the_raw_device_query_agrees_with_pyopencl():
+    handle = opencl._handles()[0]
+    assert families.device_info(handle, cl.device_info.NAME) == handle.name.encode() + b"\0"
+    with pytest.raises(RuntimeError, match="gave error -30"):
+        families.device_info(handle, 0x7FFF)
+
+
+@pytest.fixture
+def intel_queues(monkeypatch):
+    """PoCL, posing as a GPU with a copy group and a compute group. Gives the queues asked for."""
+    asked, real_queue = [], cl.CommandQueue
+    records = [((1 << 8) | (1 << 24) | (1 << 25) | 15, 3, b"bcs"), (0, 4, b"ccs")]
+    raw = b"".join(
+        np.array([2, able], "u8").tobytes() + np.uint32(count).tobytes() + name.ljust(68, b"\0")
+        for able, count, name in records
+    )
+
+    def queue(context, handle, properties):
+        asked.append(properties)
+        return real_queue(context, handle, properties[:2])
+
+    monkeypatch.setattr(families, "supported", lambda handle: True)
+    monkeypatch.setattr(families, "device_info", lambda handle, name: {0x418B: raw}[name])
+    monkeypatch.setattr(families.cl, "CommandQueue", queue)
+    return asked
+
+
+def test_engine_groups_are_listed_and_chosen(intel_queues):
+    (info,) = discovery.select(["opencl:0@1.3"])
+    assert discovery.engine_groups(info) == [EngineGroup("copy", 3), EngineGroup("compute", 4)]
+    discovery.open_device(info)
+    assert [each[2:] for each in intel_queues] == [[0x418C, 1, 0x418D, 3]]
+    with pytest.raises(InputError, match="group 0 of opencl:0 has 3"):
+        discovery.select(["opencl:0@0.3"])
+
+
+def test_a_copy_group_carries_transfers_in_order_with_kernels(intel_queues):
+    gpu = discovery.open_device(discovery.select(["opencl:0@0.2"])[0])
+    assert [each[2:] for each in intel_queues] == [[0x418C, 0, 0x418D, 2], [0x418C, 1, 0x418D, 0]]
+    transfer.prepare(gpu, "device_to_device", None, 4000, 0).verify(gpu, 0)
+    before, after = gpu.to_host(gpu._spin_state, np.uint32), np.zeros(1, np.uint32)
+    kernel = gpu.spin(1 << 26)()
+    gpu.download(after, gpu._spin_state)
+    copy = gpu._transfers[-1]
+    gpu.finish()
+    assert (kernel.command_queue, copy.command_queue) == (gpu._queue, gpu._copier)
+    assert copy.profile.start >= kernel.profile.end
+    assert after == gpu.to_host(gpu._spin_state, np.uint32) != before
