@@ -28,13 +28,18 @@ JsonOption = Annotated[
 
 
 def measuring(command: Callable[..., Planner]) -> Callable[..., None]:
-    """Turn a function from a workload's own options to its planner into a whole command."""
-    own = inspect.signature(command).parameters
-    common = list(inspect.signature(_measure).parameters.values())[1:]
+    """Turn a function from a workload's own options to its planner into a whole command.
+
+    The function may also name a common option, to be told its value.
+    """
+    _, *common = inspect.signature(_measure).parameters.values()
+    asked = inspect.signature(command).parameters
+    own = {name: each for name, each in asked.items() if name not in {c.name for c in common}}
 
     @functools.wraps(command)
     def whole(**arguments: Any) -> None:
-        _measure(command(**{name: arguments.pop(name) for name in own}), **arguments)
+        planner = command(**{name: arguments[name] for name in asked})
+        _measure(planner, **{each.name: arguments[each.name] for each in common})
 
     whole.__signature__ = inspect.Signature([*own.values(), *common])  # type: ignore[attr-defined]
     whole.__annotations__ = {each.name: each.annotation for each in (*own.values(), *common)}
@@ -58,6 +63,7 @@ def _measure(
     ] = None,
     json: JsonOption = None,
 ) -> None:
+    from roofmark.analysis import frontier
     from roofmark.backends import discovery, host
     from roofmark.backends.cpu.pool import MAX_THREADS
     from roofmark.cli.progress import Progress
@@ -90,6 +96,8 @@ def _measure(
     except KeyboardInterrupt:
         interrupted = True
     finally:
+        if frontier.mark(session.run.results) and settings.path:
+            runfile.write(session.run, settings.path)
         _show(session, as_json=json == "-")
     if interrupted:
         print("roofmark: interrupted; the rows that had finished are kept", file=sys.stderr)

@@ -7,7 +7,7 @@ from roofmark.core.device import DeviceInfo
 from roofmark.core.results import Result, Roof
 from roofmark.core.units import format_bytes, format_figure, format_seconds
 
-_SIZES = ("footprint", "chunk_size", "size", "row_bytes")
+_SIZES = ("footprint", "chunk_size", "size", "row_bytes", "sample", "multiple_of")
 # These values say what they are.
 _UNNAMED = ("dtype", "layout", "indices", "input", "tensor", "trace", "shape")
 _ITEMS = {"embedding": "lookups", "sparse": "entries"}
@@ -39,6 +39,8 @@ def params(values: Mapping[str, Any]) -> str:
 def param(name: str, value: Any) -> str:
     if name == "threads":
         return threads(value)
+    if value is True:
+        return name.replace("_", " ")
     if isinstance(value, list):
         value = " ".join(map(str, value))
     elif name in _SIZES and isinstance(value, int):

@@ -21,6 +21,7 @@ _HEADINGS = ("time", "spread", "rate", "from", "share of roof", "limit")
 _REFERENCE_NOTE = (
     "ref: bound by its algorithm, so streaming the same bytes is a yardstick, not headroom."
 )
+_UNBEATEN_NOTE = "*: no other choice beats it on both ratio and speed."
 
 
 def print_run(run: Run, console: Console | None = None) -> None:
@@ -76,7 +77,8 @@ def _device_blocks(run: Run, device: DeviceInfo, console: Console) -> Iterator[R
 
 
 def _workload_block(results: list[Result], console: Console) -> RenderableType:
-    shared = labels.shared_params(results)
+    # A case that the device cannot do at all has no parameters.
+    shared = labels.shared_params([result for result in results if result.params] or results)
     heading = _text(results[0].workload, "bold")
     if described := labels.params(_informative(shared, results[0])):
         heading.append(_text(f": {described}", "not bold"))
@@ -89,6 +91,7 @@ def _workload_block(results: list[Result], console: Console) -> RenderableType:
         heading.append(", synthetic tables", "not bold")
     measured = [result for result in results if result.status == "ok"]
     ratios = any("ratio" in result.metrics for result in measured)
+    marked = any("unbeaten" in result.metrics for result in measured)
     roomy = console.width >= WIDTH  # Otherwise leave out the bar and the roof's own rate.
     table = Table(box=None, pad_edge=False, header_style="dim", collapse_padding=not roomy)
     table.add_column("", overflow="fold", min_width=15)
@@ -98,7 +101,8 @@ def _workload_block(results: list[Result], console: Console) -> RenderableType:
             name if roomy else name.split()[0], justify="right" if right else "left", no_wrap=True
         )
     for result in measured:
-        ratio = [format_figure(result.metrics.get("ratio", 0))] * ratios
+        star = "*" if result.metrics.get("unbeaten") else " " * marked
+        ratio = [Text(format_figure(result.metrics.get("ratio", 0)) + star)] * ratios
         cells = _figures(result, roomy, console.options.ascii_only)
         table.add_row(_text(_label(result, shared, results)), *ratio, *cells)
     notes = [
@@ -109,8 +113,10 @@ def _workload_block(results: list[Result], console: Console) -> RenderableType:
         for result in results
         if result.status != "ok"
     ]
-    ours = [(_label(r, shared, results), r) for r in measured if r.implementation == OURS]
+    # A peer's codec is a choice like any of ours.
+    ours = [(_label(r, shared, results), r) for r in measured if ratios or r.implementation == OURS]
     more = details.renderables(results[0].workload, ours)
+    notes[:0] = [Text(_UNBEATEN_NOTE, "dim")] * marked
     return Group(heading, Padding.indent(Group(*[table] * bool(measured), *notes, *more), 2))
 
 

@@ -181,6 +181,24 @@ template <int N> FUNCTION Vector<u16, N> mad_f16(Vector<u16, N> a, Vector<u16, N
 #define STREAM(pointer, value) (*(pointer) = (value))
 #endif
 
+/* `WHILE_TOGETHER(c) { ... } END_WHILE(c);` is a loop with barriers in it. PoCL copies all that
+ * follows a barrier which may be skipped, and can crash doing so. On a CPU the body therefore runs
+ * at least once, and it must do no harm when the condition is false. */
+#ifdef CPU_DEVICE
+#define WHILE_TOGETHER(condition) do
+#define END_WHILE(condition) while (condition)
+#else
+#define WHILE_TOGETHER(condition) while (condition)
+#define END_WHILE(condition)
+#endif
+
+/* A function with a barrier in it. PoCL can crash if it is left to inline one itself. */
+#ifdef CPU_DEVICE
+#define GROUP_FUNCTION __attribute__((always_inline)) FUNCTION
+#else
+#define GROUP_FUNCTION FUNCTION
+#endif
+
 #define GLOBAL_ID ((i64)GROUP_ID * GROUP_SIZE + LOCAL_ID)
 
 FUNCTION f32 f32_of_bf16(u16 bits) { return F32_OF_BITS((u32)bits << 16); }

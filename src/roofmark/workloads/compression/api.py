@@ -1,18 +1,27 @@
 """The public `encode` and `decode`."""
 
-from collections.abc import Iterable
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from roofmark.backends import discovery
 from roofmark.backends.cpu import pool
-from roofmark.core.errors import InputError
-from roofmark.workloads.compression import codecs, system
+from roofmark.backends.gpu.device import Gpu
+from roofmark.core.errors import CannotRunError, InputError
+from roofmark.workloads.compression import cascaded_format, codecs, on_cpu, on_gpu, sizing
 from roofmark.workloads.compression.batch import Batch, counts
+from roofmark.workloads.compression.codecs import Choice, Sizes, refuse
 from roofmark.workloads.compression.engine import Engine
 
-_GRAIN_BYTES = 1 << 15
+# Streams that hold others of the format that we read, which users' tools write by default.
+_CONTAINERS = {
+    "lz4": (b"\x04\x22\x4d\x18", "an LZ4 frame, as the lz4 program writes, and not a raw block"),
+    "snappy": (b"\xff\x06\x00\x00sNaPpY", "in Snappy's framing format, and not a raw block"),
+    "deflate": (b"\x1f\x8b", "gzip, and not raw deflate; use the gzip codec"),
+}
 
 
 def encode(
@@ -24,23 +33,19 @@ def encode(
     device: str = "cpu",
     threads: int | None = None,
 ) -> Batch:
-    """Compress each chunk on its own: to a raw LZ4 block, or to a Zstandard frame.
+    """Compress each chunk on its own. A GPU has lz4 and cascaded.
 
-    The default level is 1. `type` is for codecs that work on typed values, which these are not.
+    The default level is 1. `type` names the integers that cascaded sees: "uint32" by default.
     """
-    threads = pool.thread_count(threads, device)
-    found = codecs.find(codec)
-    level = found.check_level(level)
-    if type is not None:
-        raise InputError(f"{found.name} works on bytes and takes no type")
+    choice = codecs.find(codec).choose(level, type, on_gpu=device != "cpu")
     source = Batch._of(chunks)
-    check_chunk_sizes(source.sizes)
-    target = Batch._allocate(found.bound(source.sizes))
-    written = np.empty(len(source), np.int64)
-    engine(found.name, parts_for(source, threads)).encode(source, target, written, level)
-    if (written < 0).any():
-        raise MemoryError(f"{found.name} could not compress chunk {np.argmin(written)}")
-    return Batch(target.buffer, target.offsets, written)
+    codecs.check_chunk_sizes(source.sizes)
+    with _engines(device, pool.thread_count(threads)) as engine_for:
+        engine = engine_for(choice)
+        encoder = engine.encoder(source, Batch._allocate(engine.bound(source.sizes)))
+        if (encoder.run() < 0).any():
+            raise MemoryError(f"{codec} could not compress chunk {np.argmin(encoder.written)}")
+    return encoder.output
 
 
 def decode(
@@ -51,40 +56,68 @@ def decode(
     device: str = "cpu",
     threads: int | None = None,
 ) -> Batch:
-    """Decompress each chunk. Passing the exact decoded `sizes` saves a pass over LZ4 blocks."""
-    threads = pool.thread_count(threads, device)
-    found = codecs.find(codec)
+    """Decompress each chunk. The exact decoded `sizes` save a pass over lz4 and deflate streams."""
+    codec, threads = codecs.find(codec).name, pool.thread_count(threads)
     source = Batch._of(packed)
-    check_chunk_sizes(source.sizes, int(found.bound(np.array([codecs.MAX_CHUNK_BYTES]))[0]))
-    expected = found.decoded_sizes(source) if sizes is None else counts(sizes, "sizes")
-    if len(expected) != len(source):
-        raise InputError(f"there are {len(source)} chunks and {len(expected)} sizes")
-    _refuse((expected < 0) | (source.sizes == 0), f"is cut short, corrupt or not {found.name}")
-    check_chunk_sizes(expected)
-    target = Batch._allocate(expected)
-    written = np.empty(len(source), np.int64)
-    engine(found.name, parts_for(target, threads)).decode(source, target, written)
-    other_cause = "" if sizes is None else ", or is not of the size given"
-    _refuse(written != expected, f"is cut short, corrupt or not {found.name}{other_cause}")
+    largest = codecs.bound(codec, np.array([codecs.MAX_CHUNK_BYTES]))
+    codecs.check_chunk_sizes(source.sizes, int(largest[0]))
+    given = None if sizes is None else counts(sizes, "sizes")
+    if given is not None and len(given) != len(source):
+        raise InputError(f"there are {len(source)} chunks and {len(given)} sizes")
+    with _engines(device, threads) as engine_for:
+        if given is not None:
+            return _decode(engine_for, codec, source, given, ", or is not of the size given")
+        try:
+            return _decode(engine_for, codec, source, sizing.decoded_sizes(codec, source, threads))
+        except InputError:
+            if codec != "gzip":
+                raise
+        # A gzip stream of several members declares only the last one's size.
+        found = sizing.decoded_sizes(codec, source, threads, declared=False)
+        return _decode(engine_for, codec, source, found)
+
+
+def _decode(
+    engine_for: Callable[[Choice], Engine], codec: str, source: Batch, sizes: Sizes,
+    other_cause: str = "",
+) -> Batch:  # fmt: skip
+    codecs.check_chunk_sizes(sizes)
+    absurd = (sizes < 0) | (sizes > source.sizes * sizing.MAX_RATIOS[codec]) | (source.sizes == 0)
+    _refuse_streams(absurd, codec, source, other_cause)
+    target, written = Batch._allocate(sizes), np.empty(len(source), np.int64)
+    if codec == "cascaded":
+        widths = cascaded_format.value_bytes(source)
+        for width in np.unique(widths).tolist():
+            own, engine = widths == width, engine_for(Choice(codec, type=f"uint{8 * width}"))
+            written[own] = engine.decoder(source._take(own), target._take(own)).run()
+    else:
+        written = engine_for(Choice(codec)).decoder(source, target).run()
+    _refuse_streams(written != sizes, codec, source, other_cause)
     return target
 
 
-def engine(codec: str, threads: int) -> Engine:
-    if library := system.load(codec):
-        return system.SystemEngine(codec, library, threads)
-    from roofmark.workloads.compression.wheel import WheelEngine
-
-    return WheelEngine(codec, threads)
-
-
-def parts_for(plain: Batch, threads: int) -> int:
-    return pool.parts_for(plain.nbytes, _GRAIN_BYTES, min(threads, len(plain)))
-
-
-def check_chunk_sizes(sizes: NDArray[np.int64], limit: int = codecs.MAX_CHUNK_BYTES) -> None:
-    _refuse(sizes > limit, f"is larger than the limit of {limit} bytes; use smaller chunks")
+def _refuse_streams(wrong: Any, codec: str, source: Batch, other_cause: str) -> None:
+    if not wrong.any():
+        return
+    chunk, problem = (
+        source[int(np.argmax(wrong))],
+        f"cut short, corrupt or not {codec}{other_cause}",
+    )
+    if codec in _CONTAINERS and bytes(chunk[:16]).startswith(_CONTAINERS[codec][0]):
+        problem = _CONTAINERS[codec][1]
+    elif codec == "cascaded" and (version := cascaded_format.later_version(chunk)):
+        problem = f"in version {version} of the cascaded format; upgrade roofmark"
+    refuse(wrong, f"is {problem}")
 
 
-def _refuse(wrong: NDArray[np.bool], problem: str) -> None:
-    if wrong.any():
-        raise InputError(f"chunk {np.argmax(wrong)} {problem}")
+@contextlib.contextmanager
+def _engines(name: str, threads: int) -> Iterator[Callable[[Choice], Engine]]:
+    device = None if name == "cpu" else discovery.shared_device(name)
+    if not isinstance(device, Gpu):
+        yield lambda choice: on_cpu.engine(choice, threads)
+        return
+    try:
+        with device.active():
+            yield lambda choice: on_gpu.KernelEngine(device, choice)
+    except CannotRunError as error:
+        raise InputError(str(error)) from error

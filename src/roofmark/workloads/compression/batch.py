@@ -32,11 +32,15 @@ class Batch(Sequence[memoryview]):
             raise InputError(f"chunk_size must be a positive whole number, not {chunk_size!r}")
         source = as_bytes(data)
         chunk_size = min(int(chunk_size), max(1, len(source)))
-        sizes = chunk_sizes(len(source), chunk_size)
+        starts = np.arange(0, len(source), chunk_size, dtype=np.int64)
+        sizes = np.minimum(chunk_size, len(source) - starts)
         if source.ctypes.data % ALIGNMENT == 0 and (chunk_size % ALIGNMENT == 0 or len(sizes) < 2):
-            return cls(source, np.arange(len(sizes)) * chunk_size, sizes)
+            return cls(source, starts, sizes)
         batch = cls._allocate(sizes)
-        scatter(source, batch.buffer, chunk_size)
+        whole, span = len(source) // chunk_size, padded(chunk_size)
+        slots = batch.buffer[: whole * span].reshape(whole, span)
+        slots[:, :chunk_size] = source[: whole * chunk_size].reshape(whole, chunk_size)
+        batch.buffer[whole * span :][: len(source) % chunk_size] = source[whole * chunk_size :]
         return batch
 
     @classmethod
@@ -57,10 +61,12 @@ class Batch(Sequence[memoryview]):
         return batch
 
     @classmethod
-    def _allocate(cls, sizes: NDArray[np.int64], allocator: Any = memory.empty) -> Self:
-        """Room for chunks of these sizes, each aligned."""
+    def _allocate(
+        cls, sizes: NDArray[np.int64], allocator: Any = memory.empty, tight: bool = False
+    ) -> Self:
+        """Room for chunks of these sizes: each aligned, or each straight after the last."""
         host.require(int(sizes.sum(dtype=np.float64)) + ALIGNMENT * len(sizes), "this batch")
-        spans = padded(sizes)
+        spans = sizes if tight else padded(sizes)
         return cls(allocator(int(spans.sum()), np.uint8), np.cumsum(spans) - spans, sizes)
 
     @property
@@ -79,6 +85,9 @@ class Batch(Sequence[memoryview]):
     def nbytes(self) -> int:
         """The chunks' own bytes, without the gaps between them."""
         return int(self._sizes.sum())
+
+    def _take(self, numbers: NDArray[Any]) -> "Batch":
+        return Batch(self._buffer, self._offsets[numbers], self._sizes[numbers])
 
     def __len__(self) -> int:
         return len(self._sizes)
@@ -106,19 +115,6 @@ class Batch(Sequence[memoryview]):
 
 def padded(size: Any) -> Any:
     return -(-size // ALIGNMENT) * ALIGNMENT
-
-
-def chunk_sizes(size: int, chunk_size: int) -> NDArray[np.int64]:
-    return np.minimum(chunk_size, size - np.arange(0, size, chunk_size, dtype=np.int64))
-
-
-def scatter(source: NDArray[np.uint8], target: NDArray[np.uint8], chunk_size: int) -> None:
-    """Copy bytes to the start of `target`, as aligned chunks."""
-    whole, rest = divmod(len(source), chunk_size)
-    span = padded(chunk_size)
-    slots = target[: whole * span].reshape(whole, span)
-    slots[:, :chunk_size] = source[: whole * chunk_size].reshape(whole, chunk_size)
-    target[whole * span : whole * span + rest] = source[whole * chunk_size :]
 
 
 def as_bytes(data: Any) -> NDArray[np.uint8]:

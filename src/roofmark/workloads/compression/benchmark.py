@@ -1,146 +1,27 @@
-"""Compression cases: one codec in one direction, over all the inputs as one batch."""
+"""Planning compression cases: inputs, and the codecs, levels and chunk sizes to try on them."""
 
-import functools
 import itertools
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 
-import numpy as np
-from numpy.typing import NDArray
-
-from roofmark.backends.cpu import memory
-from roofmark.core.case import Case, Metrics, Params, Problem, Target, Trial, Work, cpu_only
-from roofmark.core.device import Device, require_memory
+from roofmark.core.case import Case, Target, Unsupported
 from roofmark.core.errors import InputError
-from roofmark.probes import bounds
-from roofmark.workloads.compression import api, codecs, corpus, inputs, reference
-from roofmark.workloads.compression.batch import Batch
+from roofmark.core.units import KIB, MIB
+from roofmark.workloads.compression import codecs, corpus, files, inputs, on_gpu, outputs
+from roofmark.workloads.compression.case import CompressionCase
+from roofmark.workloads.compression.codecs import CODECS, Choice, Codec
 from roofmark.workloads.compression.corpus import SYNTHETIC
-from roofmark.workloads.compression.engine import Engine
+from roofmark.workloads.compression.inputs import Input, Layout, Parts, Synthetic
 
-DIRECTIONS = ("compress", "decompress")
-DEFAULT_CHUNK_BYTES = 1 << 16
-_BYTES_PER_CHUNK = 200  # Padding, the codec's margin and the lists of offsets and sizes.
+DEFAULT_CHUNK_BYTES = 64 * KIB
+_BRIEF = {False: ("lz4", "zstd"), True: ("lz4", "cascaded")}  # On the CPU, and on a GPU.
+# What a survey tries beyond each codec's defaults.
+_SURVEY_LEVELS = {"lz4": (1, 9), "deflate": (1, 6), "zstd": (1, 3, 9)}
+_SURVEY_TYPES = {"cascaded": ("int32", "int64")}
+_SURVEY_CHUNKS = {"lz4": (4 * KIB, MIB), "zstd": (4 * KIB, MIB)}
 
-
-@dataclass(frozen=True)
-class Files:
-    names: tuple[str, ...]
-    files: tuple[inputs.File, ...]
-
-    @property
-    def params(self) -> Params:
-        return {"input": self.names[0] if len(self.names) == 1 else list(self.names)}
-
-    @property
-    def sizes(self) -> list[int]:
-        return [file.size for file in self.files]
-
-    def contents(self) -> Iterator[NDArray[np.uint8]]:
-        return (file.read() for file in self.files)
-
-    def warnings(self) -> list[str]:
-        packed = [file.path for file in self.files if file.looks_compressed()]
-        others = f" (and {len(packed) - 1} more)" if len(packed) > 1 else ""
-        return [
-            f"{path}{others} is in a format that is usually compressed already, which lowers the "
-            "ratio and raises the rates. Measure the uncompressed data."
-            for path in packed[:1]
-        ]
-
-
-@dataclass(frozen=True)
-class Synthetic:
-    kind: str
-    size: int
-    seed: int
-
-    @property
-    def params(self) -> Params:
-        return {"input": SYNTHETIC + self.kind, "size": self.size, "seed": self.seed}
-
-    @property
-    def sizes(self) -> list[int]:
-        return [self.size]
-
-    def contents(self) -> Iterator[NDArray[np.uint8]]:
-        yield _corpus(self.kind, self.size, self.seed)
-
-    def warnings(self) -> list[str]:
-        return []
-
-
-_corpus = functools.lru_cache(maxsize=1)(corpus.generate)  # Kept for the next codec.
-
-
-@dataclass(frozen=True)
-class CompressionCase:
-    workload: ClassVar[str] = "compression"
-    source: Files | Synthetic
-    codec: str
-    direction: str
-    chunk_size: int | None  # None for a chunk a file.
-    level: int
-    threads: int
-
-    @property
-    def name(self) -> str:
-        return f"{self.codec}/{self.direction}"
-
-    @property
-    def params(self) -> Params:
-        return {
-            **self.source.params,
-            "codec": self.codec,
-            "chunk_size": self.chunk_size or "file",
-            "level": self.level,
-            "threads": self.threads,
-        }
-
-    def prepare(self, device: Device) -> Problem:
-        from roofmark.workloads.compression.wheel import WheelEngine
-
-        sizes = self.source.sizes
-        corpus_bytes = sum(sizes) * isinstance(self.source, Synthetic)
-        require_memory(
-            _needed_bytes(sizes, self.chunk_size) + corpus_bytes,
-            device.available_bytes(),
-            "this input",
-        )
-        plain = inputs.to_batch(sizes, self.source.contents(), self.chunk_size, self.threads)
-        parts = api.parts_for(plain, self.threads)
-        ours, judge = api.engine(self.codec, parts), WheelEngine(self.codec, 1)
-        room = inputs.placed(codecs.find(self.codec).bound(plain.sizes), parts)
-        packed_sizes = np.empty(len(plain), np.int64)
-        ours.encode(plain, room, packed_sizes, self.level)
-        packed = Batch(room.buffer, room.offsets, packed_sizes.clip(0))
-
-        trial: Callable[[Engine], Trial]
-        if self.direction == "compress":
-            work = Work(plain.nbytes, packed.nbytes, items=len(plain), rated_bytes=plain.nbytes)
-            trial = functools.partial(_compressing, plain, room, self.level, judge, work)
-        else:
-            work = Work(packed.nbytes, plain.nbytes, items=len(plain), rated_bytes=plain.nbytes)
-            trial = functools.partial(
-                _decompressing, plain, packed, inputs.placed(plain.sizes, parts), work
-            )
-        footprint_bytes = plain.nbytes + packed.nbytes
-        return Problem(
-            ours=lambda: trial(ours),
-            peers={"cramjam": lambda: trial(WheelEngine(self.codec, parts))},
-            bounds=[
-                bounds.bandwidth_bound(device, work, footprint_bytes, self.threads, 0, "reference"),
-                bounds.launch_bound(device, parts, "reference"),
-            ],
-            metrics={
-                "level": device.info.level(footprint_bytes, self.threads),
-                "footprint_bytes": footprint_bytes,
-                "synthetic": isinstance(self.source, Synthetic),
-                "files": len(sizes),
-            },
-            warnings=self.source.warnings(),
-        )
+Setting = tuple[int | None, Choice]  # With its chunk size.
 
 
 @dataclass(frozen=True)
@@ -151,89 +32,162 @@ class Sweep:
     codec: Sequence[str] = ()
     chunk_size: Sequence[int | None] = ()
     level: Sequence[int] = ()
+    type: Sequence[str] = ()
     size: Sequence[int] = ()
+    sample: Sequence[int | None] = ()
+    multiple_of: Sequence[int] = ()
+    duplicate: Sequence[int] = ()
+    pages: bool = False
+    compressed: bool = False
+    tight: bool = False
+    per_file: bool = False
+    output: Path | None = None
+    peers: bool = False
+    brief: bool = True  # Two codecs, for the whole suite.
 
     def __call__(self, target: Target) -> Iterator[Case]:
-        if target.info.backend != "cpu":
-            names = itertools.product(self.codec or codecs.CODECS, DIRECTIONS)
-            yield from (cpu_only("compression", "/".join(name)) for name in names)
-            return
-        chosen = [codecs.find(name) for name in self.codec or codecs.CODECS]
-        for level in self.level:
-            if not any(codec.has_level(level) for codec in chosen):
-                chosen[-1].check_level(level)
-        for source, codec, chunk_size, level, direction in itertools.product(
-            self._sources(target), chosen, self.chunk_size or [DEFAULT_CHUNK_BYTES],
-            self.level or [codecs.DEFAULT_LEVEL], DIRECTIONS,
-        ):  # fmt: skip
-            if codec.has_level(level):
-                yield CompressionCase(
-                    source, codec.name, direction, chunk_size, level, target.threads
-                )
+        directions = ["decompress"] if self.compressed else ["compress", "decompress"]
+        if self.compressed and len(self.codec) != 1:
+            raise InputError("--compressed needs one --codec, to say what the inputs hold")
+        chosen = self._codecs(target)
+        if not self.compressed:
+            self._check_applicable(chosen, target)
+        usable = [codec for codec in chosen if self._runs(codec, target)]
+        planned: Iterable[tuple[Input, Choice]] = (
+            (self._laid_out(given, chunk_size, target), choice)
+            for given in self._inputs(target)
+            for chunk_size, choice in self._settings(usable, given, target)
+        )
+        if self.output:
+            planned = self._only(planned, self.output, target)
+        threads = target.threads if target.info.backend == "cpu" else None
+        for (given, choice), direction in ((each, way) for each in planned for way in directions):
+            tight = self.tight and direction == "decompress"
+            output = self.output if direction == directions[0] else None
+            yield CompressionCase(given, choice, direction, threads, tight, output)
+        for codec, direction in itertools.product(chosen, directions):
+            if codec not in usable:
+                reason = on_gpu.no_kernel(codec.name, target.info.backend)
+                yield Unsupported("compression", f"{codec.name}/{direction}", reason)
 
-    def _sources(self, target: Target) -> Iterator[Files | Synthetic]:
+    def _codecs(self, target: Target) -> list[Codec]:
+        if names := self.codec or _BRIEF[_on_gpu(target)] * self.brief:
+            return [codecs.find(name) for name in names]
+        return [codec for codec in CODECS.values() if self._runs(codec, target)]
+
+    def _runs(self, codec: Codec, target: Target) -> bool:
+        if not _on_gpu(target):
+            return codec.bound is not None
+        return codec.gpu_kernels or (target.info.backend == "cuda" and self.peers)
+
+    def _check_applicable(self, chosen: list[Codec], target: Target) -> None:
+        """A value that every codec with such a setting lacks is a mistake."""
+        gpu = _on_gpu(target)
+        levelled = [(levels, codec) for codec in chosen if (levels := codec.levels(gpu))]
+        for level in self.level:
+            if levelled and not any(level in levels for levels, _ in levelled):
+                _, widest = max(levelled, key=lambda pair: pair[0].highest)
+                widest.choose(level, on_gpu=gpu)
+        typed = [codec for codec in chosen if codec.types]
+        for name in self.type:
+            if typed and not any(name in codec.types for codec in typed):
+                typed[0].choose(type=name)
+
+    def _surveys(self, given: Input) -> bool:
+        """With files and no choice of any kind, look for the best one."""
+        chosen = self.codec, self.chunk_size, self.level, self.type, self.per_file, self.output
+        return not (given.synthetic or any(chosen))
+
+    def _settings(self, usable: list[Codec], given: Input, target: Target) -> Iterator[Setting]:
+        """By chunk size first, because a new one loads the input again."""
+        if self.compressed:
+            yield from ((None, Choice(codec.name)) for codec in usable)
+            return
+        gpu, survey = _on_gpu(target), self._surveys(given)
+        chunk_sizes = [None] if self.pages else self.chunk_size or [DEFAULT_CHUNK_BYTES]
+        for chunk_size, codec in itertools.product(chunk_sizes, usable):
+            levels = _SURVEY_LEVELS.get(codec.name, ()) if survey else self.level
+            types = _SURVEY_TYPES.get(codec.name, ()) if survey else self.type
+            own_levels = codec.levels(gpu)
+            for level, name in itertools.product(
+                [each for each in levels if each in own_levels]
+                if levels and own_levels
+                else [None],
+                [each for each in types if each in codec.types]
+                if types and codec.types
+                else [None],
+            ):
+                yield chunk_size, codec.choose(level, name, gpu)
+        if survey and not self.pages:
+            more = [
+                (size, codec) for codec in usable for size in _SURVEY_CHUNKS.get(codec.name, ())
+            ]
+            for chunk_size, codec in sorted(more, key=lambda pair: pair[0]):
+                yield chunk_size, codec.choose(on_gpu=gpu)
+
+    def _inputs(self, target: Target) -> Iterator[Input]:
+        for (names, parts), multiple_of, sample, duplicate in itertools.product(
+            self._sources(target), self.multiple_of or [1], self.sample or [None],
+            self.duplicate or [1],
+        ):  # fmt: skip
+            layout = Layout(self.pages, self.compressed, multiple_of, None, sample, 0, duplicate)
+            yield Input(names, parts, layout)
+
+    def _sources(self, target: Target) -> Iterator[tuple[tuple[str, ...], Parts]]:
         names = self.inputs or [SYNTHETIC + "mixed"]
         if paths := tuple(name for name in names if not name.startswith(SYNTHETIC)):
-            yield Files(paths, tuple(inputs.list_files(paths, target.run_file)))
+            found = tuple(files.list_files(paths, target.run_file))
+            if self.per_file:
+                yield from (((str(file),), (file,)) for file in found)
+            else:
+                yield paths, found
         usual = target.shrink(
-            target.info.memory_footprint_bytes(target.threads),
-            lambda size: _needed_bytes([size], DEFAULT_CHUNK_BYTES) + size,
+            target.info.memory_footprint_bytes(target.threads), self._needed_bytes
         )
-        for kind in (name.removeprefix(SYNTHETIC) for name in names if name not in paths):
-            if kind not in corpus.KINDS:
-                raise InputError(
-                    f"no corpus {SYNTHETIC}{kind}; choose from {', '.join(corpus.KINDS)}"
-                )
-            yield from (Synthetic(kind, size, target.seed) for size in self.size or [usual])
+        for name in (name for name in names if name.startswith(SYNTHETIC)):
+            if (kind := name.removeprefix(SYNTHETIC)) not in corpus.KINDS:
+                raise InputError(f"no corpus {name}; choose from {', '.join(corpus.KINDS)}")
+            if self.pages or self.compressed:
+                raise InputError("--pages and --compressed describe files; name some")
+            for size in self.size or [usual]:
+                yield (name,), (Synthetic(kind, size, target.seed),)
+
+    def _laid_out(self, given: Input, chunk_size: int | None, target: Target) -> Input:
+        total_bytes = sum(part.size for part in given.parts)
+        sample = given.layout.sample if self.sample else self._usual_sample(given, target)
+        if given.synthetic or not sample or sample >= total_bytes:
+            sample = None
+        seed = target.seed if sample else 0
+        layout = replace(given.layout, chunk_size=chunk_size, sample=sample, seed=seed)
+        return replace(given, layout=layout)
+
+    def _usual_sample(self, given: Input, target: Target) -> int | None:
+        """A survey takes enough to run from memory, and a folder as much as can be held."""
+        total_bytes = sum(part.size for part in given.parts)
+        # A power of two, so that a little more free memory gives the same sample.
+        held_bytes = target.shrink(1 << total_bytes.bit_length(), self._needed_bytes)
+        if self._surveys(given):
+            return min(held_bytes, target.info.memory_footprint_bytes(target.threads))
+        too_big = self._needed_bytes(total_bytes) > target.room_bytes
+        folder = any(Path(name).is_dir() for name in given.names)
+        return held_bytes if folder and too_big and not self.output else None
+
+    def _needed_bytes(self, size: int) -> int:
+        chunk_size = min(filter(None, self.chunk_size), default=DEFAULT_CHUNK_BYTES)
+        return inputs.needed_bytes(size, size // chunk_size) * max(self.duplicate, default=1)
+
+    def _only(
+        self, planned: Iterable[tuple[Input, Choice]], output: Path, target: Target
+    ) -> list[tuple[Input, Choice]]:
+        found = list(itertools.islice(planned, 2))
+        if len(found) > 1:
+            raise InputError("--output needs one input and one --codec, level and chunk size")
+        if target.run_file and target.run_file.resolve() == output.resolve():
+            raise InputError(f"{output} is both the --output and the --json file; choose another")
+        for given, _ in found:
+            outputs.check_paths([output], given)
+        return found
 
 
-def _compressing(
-    plain: Batch, room: Batch, level: int, judge: Engine, work: Work, engine: Engine
-) -> Trial:
-    written = np.empty(len(plain), np.int64)
-
-    def check(output: Any, turn: int) -> Metrics:
-        reference.check_packed(room, output, plain, judge)
-        return _ratio(plain.nbytes, int(output.sum()))
-
-    return Trial(
-        call=lambda turn: engine.encode(plain, room, written, level),
-        poison=lambda: memory.poison(room.buffer, written),
-        fetch=lambda: written,
-        check=check,
-        work=work,
-        metrics={"library": engine.library},
-    )
-
-
-def _decompressing(plain: Batch, packed: Batch, room: Batch, work: Work, engine: Engine) -> Trial:
-    written = np.empty(len(plain), np.int64)
-
-    def poison() -> None:
-        # Any fixed byte could be the right answer; the input's complement never is.
-        np.invert(plain.buffer, out=room.buffer)
-        memory.poison(written)
-
-    return Trial(
-        call=lambda turn: engine.decode(packed, room, written),
-        poison=poison,
-        fetch=lambda: written,
-        check=lambda output, turn: reference.check_plain(room, output, plain),
-        work=work,
-        metrics={"library": engine.library, **_ratio(plain.nbytes, packed.nbytes)},
-    )
-
-
-def _ratio(plain_bytes: int, packed_bytes: int) -> Metrics:
-    return {
-        "ratio": plain_bytes / packed_bytes,
-        "uncompressed_bytes": plain_bytes,
-        "compressed_bytes": packed_bytes,
-    }
-
-
-def _needed_bytes(sizes: list[int], chunk_size: int | None) -> int:
-    """The input, its two outputs, and the check's copies of the largest chunk."""
-    largest = min(max(sizes), chunk_size or max(sizes))
-    chunks = sum(-(-size // largest) for size in sizes)
-    return sum(sizes) * 31 // 10 + 3 * largest + chunks * _BYTES_PER_CHUNK
+def _on_gpu(target: Target) -> bool:
+    return target.info.backend != "cpu"

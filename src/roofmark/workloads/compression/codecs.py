@@ -1,42 +1,108 @@
-"""What each format allows, and how large a chunk is on either side of it."""
+"""The codecs, what each allows, and a choice of one with its settings."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from roofmark.backends import host
-from roofmark.backends.cpu import jit
 from roofmark.core.errors import InputError
-from roofmark.workloads.compression.batch import Batch
 
 Sizes = NDArray[np.int64]
 DEFAULT_LEVEL = 1
 MAX_CHUNK_BYTES = 0x7E00_0000  # LZ4_MAX_INPUT_SIZE; we hold every codec to it.
-INVALID, UNDECLARED = -1, -2
-_ZSTD_MAGIC = 0xFD2FB528
-_ZSTD_BLOCK_BYTES = 1 << 17
+LZ4_FIRST_HIGH_LEVEL = 3  # As in the lz4 program.
+INTEGERS = ("int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64")
+TYPES = (*INTEGERS, "float16")
+
+
+class ChunkError(InputError):
+    def __init__(self, number: int, problem: str) -> None:
+        super().__init__(number, problem)
+        self.number, self.problem = number, problem
+
+    def __str__(self) -> str:
+        return f"chunk {self.number} {self.problem}"
+
+
+@dataclass(frozen=True)
+class Levels:
+    """Where levels reach below 0, those are faster and looser, and 0 is not a level."""
+
+    lowest: int
+    highest: int
+    default: int = DEFAULT_LEVEL
+
+    def __contains__(self, level: object) -> bool:
+        return (
+            isinstance(level, int | np.integer)
+            and self.lowest <= int(level) <= self.highest
+            and (self.lowest >= 0 or int(level) != 0)
+        )
+
+    def __str__(self) -> str:
+        faster = f", or -1 to {self.lowest} for more speed" * (self.lowest < 0)
+        return f"{self.lowest if self.lowest >= 0 else 1} to {self.highest}{faster}"
 
 
 @dataclass(frozen=True)
 class Codec:
     name: str
-    levels: range  # Negative levels are faster and looser. 0 is not a level.
-    bound: Callable[[Sizes], Sizes]
-    decoded_sizes: Callable[[Batch], Sizes]  # INVALID where a chunk is no stream of this format.
+    bound: Callable[[Sizes], Sizes] | None  # The most that a chunk can take. None: nvCOMP's alone.
+    cpu_levels: Levels | None = None
+    gpu_levels: Levels | None = None  # Apart from cascaded's, these are nvCOMP's algorithms.
+    types: tuple[str, ...] = ()
+    default_type: str | None = None
+    gpu_kernels: bool = False
 
-    def has_level(self, level: object) -> bool:
-        return isinstance(level, int | np.integer) and level != 0 and int(level) in self.levels
+    def levels(self, on_gpu: bool) -> Levels | None:
+        return self.gpu_levels if on_gpu else self.cpu_levels
 
-    def check_level(self, level: int | None) -> int:
-        if level is not None and not self.has_level(level):
-            raise InputError(
-                f"{self.name} has no level {level!r}; use 1 to {self.levels[-1]}, "
-                f"or -1 to {self.levels[0]} for more speed"
-            )
-        return DEFAULT_LEVEL if level is None else int(level)
+    def choose(
+        self, level: int | None = None, type: str | None = None, on_gpu: bool = False
+    ) -> "Choice":
+        """Check the settings, and fill in the defaults."""
+        levels = self.levels(on_gpu)
+        if level is not None and level not in (levels or ()):
+            remedy = f"use {levels}" if levels else "it has none" + " on a GPU" * on_gpu
+            raise InputError(f"{self.name} has no level {level!r}; {remedy}")
+        if type is not None and not self.types:
+            raise InputError(f"{self.name} works on bytes and takes no type")
+        if type is not None and (not isinstance(type, str) or type not in self.types):
+            raise InputError(f"{self.name} has no type {type!r}; use {', '.join(self.types)}")
+        usual = levels.default if levels else None
+        return Choice(self.name, usual if level is None else int(level), type or self.default_type)
+
+
+@dataclass(frozen=True)
+class Passes:
+    """The most that cascaded may apply to a block, and whether it packs what is left."""
+
+    runs: int
+    deltas: int
+    packing: bool = True
+
+
+@dataclass(frozen=True)
+class Choice:
+    codec: str
+    level: int | None = None
+    type: str | None = None
+    exact_passes: Passes | None = None  # In place of those that cascaded's level stands for.
+
+    @property
+    def passes(self) -> Passes:
+        return self.exact_passes or Passes(self.level or 0, self.level or 0)
+
+    @property
+    def cascaded_settings(self) -> tuple[int, int, int, int]:
+        """As the encoders take them: runs, deltas, packing, and whether the type is signed."""
+        passes, signed = self.passes, np.dtype(self.type).kind == "i"
+        return passes.runs, passes.deltas, int(passes.packing), int(signed)
+
+    @property
+    def value_bytes(self) -> int:
+        return np.dtype(self.type).itemsize if self.type in TYPES else 1
 
 
 def find(name: str) -> Codec:
@@ -45,110 +111,42 @@ def find(name: str) -> Codec:
     return CODECS[name.lower()]
 
 
-@jit.inline
-def _lz4_length(data: Any, at: int, stop: int, length: int) -> tuple[int, int]:
-    """A 4-bit length of 15 goes on through bytes of 255. Returns past `stop` if it is cut short."""
-    more = length == 15
-    while more:
-        if at >= stop:
-            return stop + 1, 0
-        length += data[at]
-        more = data[at] == 255
-        at += 1
-    return at, length
+def bound(codec: str, sizes: Sizes) -> Sizes:
+    if not (most := CODECS[codec].bound):
+        raise InputError(nvcomp_only(codec))
+    return most(sizes)
 
 
-@jit.inline
-def _lz4_size(data: Any, at: int, stop: int) -> Any:
-    """A raw block declares no size, so walk its sequences and add up their lengths."""
-    size = 0
-    while at < stop:
-        token = np.int64(data[at])
-        at, literals = _lz4_length(data, at + 1, stop, int(token >> 4))
-        at, size = at + literals, size + literals
-        if at == stop:
-            return size
-        if at + 2 > stop or not 0 < _little_endian(data, at, 2) <= size:
-            break
-        at, matched = _lz4_length(data, at + 2, stop, int(token & 15))
-        size += matched + 4
-    return INVALID
+def nvcomp_only(codec: str) -> str:
+    return f"{codec} is nvCOMP's own format; time it on a CUDA device with --peers"
 
 
-@jit.inline
-def _zstd_size(data: Any, at: int, stop: int) -> int:
-    """The size that a chunk of exactly one frame declares (RFC 8878, 3.1.1)."""
-    if stop - at < 8:
-        return INVALID
-    if _little_endian(data, at, 4) != _ZSTD_MAGIC:
-        return (
-            UNDECLARED if _little_endian(data, at, 4) >> 4 == 0x184D2A5 else INVALID
-        )  # Skippable.
-    descriptor = _little_endian(data, at + 4, 1)
-    single_segment = descriptor >> 5 & 1
-    size_bytes = 1 << (descriptor >> 6) if descriptor >> 6 else single_segment
-    at += 5 + (1 - single_segment) + ((1 << (descriptor & 3)) >> 1)
-    if at + size_bytes > stop:
-        return INVALID
-    size: int = _little_endian(data, at, size_bytes) + (256 if size_bytes == 2 else 0)
-    at += size_bytes
-    most, last = 0, False
-    while not last:
-        if at + 3 > stop:
-            return INVALID
-        block = _little_endian(data, at, 3)
-        last, run_length = block & 1 == 1, block >> 1 & 3 == 1
-        at += 3 + (1 if run_length else block >> 3)
-        most += _ZSTD_BLOCK_BYTES
-    at += descriptor & 4  # The checksum.
-    if at > stop or not 0 <= size <= most:
-        return INVALID
-    return size if size_bytes and at == stop else UNDECLARED
+def lz4_acceleration(level: int) -> int:
+    """`lz4 --fast=N` is level -N."""
+    return 1 - level if level < 0 else 1
 
 
-@jit.inline
-def _little_endian(data: Any, at: int, count: int) -> Any:
-    value = np.int64(0)
-    for byte in range(count):
-        value |= np.int64(data[at + byte]) << 8 * byte
-    return value
+def check_chunk_sizes(sizes: Sizes, limit: int = MAX_CHUNK_BYTES) -> None:
+    refuse(sizes > limit, f"is larger than the limit of {limit} bytes; use smaller chunks")
 
 
-def _scanner(size_of: jit.Function) -> Callable[[Batch], Sizes]:
-    positions = jit.reads(np.int64)
-
-    @jit.kernel(jit.reads(np.uint8), positions, positions, jit.writes(np.int64))
-    def scan(data: Any, offsets: Any, sizes: Any, found: Any) -> None:
-        for chunk in range(len(sizes)):
-            found[chunk] = size_of(data, offsets[chunk], offsets[chunk] + sizes[chunk])
-
-    def decoded_sizes(packed: Batch) -> Sizes:
-        found = np.empty(len(packed), np.int64)
-        scan(packed.buffer, packed.offsets, packed.sizes, found)
-        for chunk in np.flatnonzero(found == UNDECLARED).tolist():
-            found[chunk] = _zstd_size_by_decoding(packed[chunk])
-        return found
-
-    return decoded_sizes
+def refuse(wrong: NDArray[np.bool], problem: str) -> None:
+    if wrong.any():
+        raise ChunkError(int(np.argmax(wrong)), problem)
 
 
-def _zstd_size_by_decoding(chunk: memoryview) -> int:
-    """Streaming encoders declare no size: decode into ever more room until it is enough."""
-    import cramjam
-
-    room = 16 * len(chunk)
-    while room <= 2 * MAX_CHUNK_BYTES:
-        host.require(room, "sizing a zstd chunk")
-        try:
-            return int(cramjam.zstd.decompress_into(chunk, np.empty(room, np.uint8)))
-        except cramjam.DecompressionError:
-            if room > len(chunk) * _ZSTD_BLOCK_BYTES // 4:  # No block is shorter than 4 bytes.
-                break
-        room *= 2
-    return INVALID
-
-
+_DEFLATE, _ALGORITHMS, _PASSES = Levels(1, 12), Levels(0, 5), Levels(0, 4)
 CODECS = {
-    "lz4": Codec("lz4", range(-65536, 13), lambda n: n + n // 255 + 16, _scanner(_lz4_size)),
-    "zstd": Codec("zstd", range(-131072, 23), lambda n: n + n // 256 + 64, _scanner(_zstd_size)),
+    codec.name: codec
+    for codec in (
+        Codec("lz4", lambda n: n + n // 255 + 16, Levels(-65536, 12), gpu_kernels=True),
+        Codec("snappy", lambda n: n + n // 6 + 32),
+        Codec("deflate", lambda n: n + n // 512 + 32, _DEFLATE, _ALGORITHMS),
+        Codec("gzip", lambda n: n + n // 512 + 50, _DEFLATE, _ALGORITHMS),
+        Codec("zstd", lambda n: n + n // 256 + 64, Levels(-131072, 22)),
+        Codec("cascaded", lambda n: n + n // 64 + 64, _PASSES, _PASSES, INTEGERS, "uint32", True),
+        Codec("gdeflate", None, None, _ALGORITHMS),
+        Codec("bitcomp", None, None, Levels(0, 1, 0), TYPES, "uint8"),
+        Codec("ans", None, types=("uint8", "float16"), default_type="uint8"),
+    )
 }

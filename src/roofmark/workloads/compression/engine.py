@@ -1,28 +1,52 @@
-"""What a codec library must offer: one pass over a batch, in either direction."""
+"""What an implementation of a codec offers: a pass over a batch, in either direction."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
+from roofmark.core.version import __version__
 from roofmark.workloads.compression.batch import Batch
+from roofmark.workloads.compression.codecs import Sizes
 
-LZ4_FIRST_HIGH_LEVEL = 3  # As in the lz4 program.
+OUR_LIBRARY = f"roofmark {__version__}"
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """A pass that is ready to launch, any number of times.
+
+    The sizes of `room` are what each chunk may take. `written` gets what it took, or a negative
+    number. A GPU works on copies of the two: `send` and `receive` bring them into line.
+    """
+
+    launch: Callable[[], object]
+    room: Batch
+    written: NDArray[np.int64]
+    send: Callable[[], None] = lambda: None
+    receive: Callable[[], None] = lambda: None
+
+    def run(self) -> NDArray[np.int64]:
+        self.launch()
+        self.receive()
+        return self.written
+
+    @property
+    def output(self) -> Batch:
+        return Batch(self.room.buffer, self.room.offsets, self.written)
 
 
 class Engine(Protocol):
-    """`target.sizes` is the room for each chunk. `written` gets its size, or a negative number."""
+    """One codec with its settings, on one device. Binding allocates and compiles."""
 
     @property
     def library(self) -> str: ...
 
-    def encode(
-        self, source: Batch, target: Batch, written: NDArray[np.int64], level: int
-    ) -> None: ...
+    def bound(self, sizes: Sizes) -> Sizes:
+        """The room that `encoder` needs. Raises `CannotRunError` for chunks that it cannot take."""
 
-    def decode(self, source: Batch, target: Batch, written: NDArray[np.int64]) -> None: ...
+    def encoder(self, plain: Batch, room: Batch) -> Conversion: ...
 
-
-def lz4_acceleration(level: int) -> int:
-    """`lz4 --fast=N` is level -N."""
-    return 1 - level if level < 0 else 1
+    def decoder(self, packed: Batch, room: Batch) -> Conversion: ...

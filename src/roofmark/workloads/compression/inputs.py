@@ -1,92 +1,201 @@
-"""From files and folders to one batch. Each file is chunked on its own."""
+"""From files, or the built-in corpus, to one batch. Each file is chunked on its own."""
 
-import os
-import re
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from pathlib import Path
-from typing import NoReturn
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
-from roofmark.backends.cpu import fill
+from roofmark.backends import host
+from roofmark.backends.cpu import fill, memory
+from roofmark.core.case import Params
 from roofmark.core.errors import InputError
-from roofmark.workloads.compression import api
-from roofmark.workloads.compression.batch import Batch, chunk_sizes, padded, scatter
+from roofmark.core.units import MIB, format_bytes
+from roofmark.workloads.compression import codecs, corpus, files, loop, pages
+from roofmark.workloads.compression.batch import Batch
+from roofmark.workloads.compression.codecs import Sizes
+from roofmark.workloads.compression.corpus import SYNTHETIC
 
-# gzip, zstd, LZ4 frame, xz, bzip2, 7z, zip, JPEG, PNG, GIF, Parquet, WebP and MP4.
-_PACKED_FORMAT = re.compile(
-    rb"\x1f\x8b|\x28\xb5\x2f\xfd|\x04\x22\x4d\x18|\xfd7zXZ|BZh\d1AY|7z\xbc\xaf|PK\x03\x04"
-    rb"|\xff\xd8\xff|\x89PNG|GIF8[79]a|PAR1|RIFF....WEBP|....ftyp",
-    re.S,
-)
+_PIECE_BYTES = MIB  # A sample takes stretches of about this size.
+_BYTES_PER_CHUNK = 250  # Padding, the codec's margin and the lists of offsets and sizes.
 
 
 @dataclass(frozen=True)
-class File:
-    path: Path
+class Synthetic:
+    kind: str
     size: int
+    seed: int
 
-    def read(self) -> NDArray[np.uint8]:
-        try:
-            data = np.fromfile(self.path, np.uint8, self.size)
-        except OSError as error:
-            _unreadable(error)
-        if len(data) != self.size:
-            raise InputError(f"{self.path} is shorter than its stated size; measure a copy of it")
-        return data
+    def mapped(self) -> NDArray[np.uint8]:
+        return corpus.generate(self.kind, self.size, self.seed)
 
-    def looks_compressed(self) -> bool:
-        with self.path.open("rb") as file:
-            return bool(_PACKED_FORMAT.match(file.read(16)))
+    def __str__(self) -> str:
+        return SYNTHETIC + self.kind
 
 
-def list_files(names: Sequence[str], run_file: Path | None) -> list[File]:
-    """The named files and every regular file under the named folders, apart from empty ones."""
-    written = run_file and run_file.resolve()
-    paths: list[Path] = []
-    for named in map(Path, names):
-        if named.is_dir():
-            tree = os.walk(named, onerror=_unreadable)
-            found = sorted(Path(folder, name) for folder, _, files in tree for name in files)
-            paths += [path for path in found if not written or path.resolve() != written]
-        elif named.resolve() == written:
-            raise InputError(f"{named} is both an input and the --json file; choose another path")
-        elif named.is_file():
-            paths.append(named)
+Parts = tuple[files.File | Synthetic, ...]
+Extents = tuple[Sizes, ...]  # For each stretch of bytes: its file's number, its offset, its size.
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How files become chunks, in the order of these fields."""
+
+    pages: bool = False
+    compressed: bool = False  # Each file, or each page, is a stream.
+    multiple_of: int = 1
+    chunk_size: int | None = None  # None for a chunk a file, or a page.
+    sample: int | None = None  # Take about this many bytes, chosen by the seed.
+    seed: int = 0
+    duplicate: int = 1
+
+    def __post_init__(self) -> None:
+        if self.multiple_of > 1 and (self.pages or self.compressed):
+            raise InputError("pages and compressed inputs cannot be padded to a multiple")
+        if self.multiple_of > codecs.MAX_CHUNK_BYTES:
+            raise InputError(f"files cannot be padded to more than {codecs.MAX_CHUNK_BYTES} bytes")
+
+    @property
+    def params(self) -> Params:
+        given = {
+            name: value
+            for name, value in vars(self).items()
+            if name != "seed" and value != getattr(Layout, name)
+        }
+        if not (self.pages or self.compressed):
+            given["chunk_size"] = self.chunk_size or "file"
+        return given | ({"seed": self.seed} if self.sample else {})
+
+
+@dataclass(frozen=True)
+class Loaded:
+    batch: Batch
+    warnings: list[str]
+    file_count: int
+    name_of: Callable[[int], str]  # A chunk's number, and its file.
+
+
+@dataclass(frozen=True)
+class Input:
+    names: tuple[str, ...]
+    parts: Parts = field(repr=False)
+    layout: Layout
+
+    @property
+    def params(self) -> Params:
+        if isinstance(part := self.parts[0], Synthetic):
+            named: Params = {"input": str(part), "size": part.size, "seed": part.seed}
         else:
-            problem = "is not a regular file" if named.exists() else "does not exist"
-            raise InputError(f"{named} {problem}; name a file or a folder")
-    files = [File(path, path.stat().st_size) for path in paths if path.is_file()]
-    if not any(file.size for file in files):
-        raise InputError(f"nothing to compress: there are no bytes in {', '.join(names)}")
-    return [file for file in files if file.size]
+            named = {"input": self.names[0] if len(self.names) == 1 else list(self.names)}
+        return {**named, **self.layout.params}
+
+    @property
+    def synthetic(self) -> bool:
+        return isinstance(self.parts[0], Synthetic)
+
+    def load(self, threads: int) -> Loaded:
+        """The last input stays loaded, for the next codec."""
+        slot = _slot(self)  # This frees any other input first.
+        if not slot:
+            slot.append(_load(self, threads))
+        return slot[0]
 
 
-def to_batch(
-    sizes: Sequence[int],
-    contents: Iterable[NDArray[np.uint8]],
-    chunk_size: int | None,
-    threads: int,
-) -> Batch:
-    """`contents` is consumed one item at a time. With no chunk size, each is one chunk."""
-    steps = [min(size, chunk_size or size) for size in sizes]
-    chunks = [chunk_sizes(size, step) for size, step in zip(sizes, steps, strict=True)]
-    all_chunks = np.concatenate(chunks)
-    api.check_chunk_sizes(all_chunks)
-    batch = placed(all_chunks, threads)
-    start = 0
-    for data, step, own in zip(contents, steps, chunks, strict=True):
-        scatter(data, batch.buffer[start:], step)
-        start += int(padded(own).sum())
-    return batch
+@functools.lru_cache(maxsize=1)
+def _slot(given: Input) -> list[Loaded]:
+    return []
 
 
-def placed(sizes: NDArray[np.int64], threads: int) -> Batch:
+def needed_bytes(size: int, chunks: int) -> int:
+    """The input, the room for its streams, and the output or the check's copy."""
+    return size * 33 // 10 + chunks * _BYTES_PER_CHUNK
+
+
+def placed(sizes: Sizes, threads: int, tight: bool = False) -> Batch:
     """Room for these chunks, on huge pages that the threads have touched."""
-    return Batch._allocate(sizes, lambda count, dtype: fill.random(count, dtype, (0,), threads))
+    return Batch._allocate(sizes, lambda n, dtype: fill.random(n, dtype, (0,), threads), tight)
 
 
-def _unreadable(error: OSError) -> NoReturn:
-    raise InputError(f"cannot read {error.filename}: {error.strerror}") from error
+def _load(given: Input, threads: int) -> Loaded:
+    layout = given.layout
+    numbers, offsets, sizes = _chunks(given)
+    batch = Batch._allocate(np.tile(sizes, layout.duplicate), memory.huge)  # Zeros: the padding.
+    packed_names = []
+    used, firsts, counts = np.unique(numbers, return_index=True, return_counts=True)
+    for number, first, stop in zip(used, firsts, firsts + counts, strict=True):
+        part = given.parts[number]
+        data, starts = part.mapped(), offsets[first:stop].clip(max=part.size)
+        stored = Batch(data, starts, np.minimum(sizes[first:stop], part.size - starts))
+        loop.copy(stored, batch[first:stop], threads)
+        if not (given.synthetic or layout.compressed) and files.looks_compressed(data):
+            packed_names.append(str(part))
+    if layout.duplicate > 1:
+        originals = np.arange(len(sizes), len(batch)) % len(sizes)
+        loop.copy(batch._take(originals), batch[len(sizes) :], threads)
+    others = f" (and {len(packed_names) - 1} more)" if len(packed_names) > 1 else ""
+    warnings = [
+        f"{name}{others} is in a format that is usually compressed already, which lowers the "
+        "ratio and raises the rates. Measure the uncompressed data."
+        for name in packed_names[:1]
+    ]
+    if layout.sample:
+        total_bytes = sum(part.size for part in given.parts)
+        warnings.append(
+            f"These figures are for a sample of about {format_bytes(layout.sample)} out of "
+            f"{format_bytes(total_bytes)}. Change it with --sample and --seed."
+        )
+    return Loaded(
+        batch, warnings, len(used), lambda n: f"{given.parts[numbers[n % len(numbers)]]}: chunk {n}"
+    )
+
+
+def _chunks(given: Input) -> Extents:
+    """The chunks, once it is known that they all fit."""
+    layout, step = given.layout, given.layout.chunk_size
+    if layout.pages:
+        pieces = _pages(given)
+    else:
+        sizes = [part.size + -part.size % layout.multiple_of for part in given.parts]
+        if not layout.sample:  # Before any list is made, and while no number can overflow.
+            _require(sum(sizes), sum(-(-size // (step or size)) for size in sizes), layout)
+        step = step and min(step, max(sizes))
+        pieces = np.arange(len(sizes)), np.zeros(len(sizes), np.int64), np.array(sizes)
+    if layout.sample:
+        pieces = _cut(pieces, step and -(-_PIECE_BYTES // step) * step)
+        order = np.random.default_rng(layout.seed).permutation(len(pieces[0]))
+        taken = order[np.cumsum(pieces[2][order]) - pieces[2][order] < layout.sample]
+        pieces = tuple(each[np.sort(taken)] for each in pieces)
+    if not pieces[2].any():
+        raise InputError(f"nothing to compress: the pages of {', '.join(given.names)} are empty")
+    counts = -(-pieces[2] // step) if step else np.ones_like(pieces[2])
+    _require(int(pieces[2].sum()), int(counts.sum()), layout)
+    chunks = _cut(pieces, step)
+    if (over := chunks[2] > codecs.MAX_CHUNK_BYTES).any():
+        raise InputError(
+            f"{given.parts[chunks[0][np.argmax(over)]]} would give a chunk larger than the limit "
+            f"of {codecs.MAX_CHUNK_BYTES} bytes; use smaller chunks"
+        )
+    return chunks
+
+
+def _pages(given: Input) -> Extents:
+    found = []
+    for number, part in enumerate(given.parts):
+        split = pages.split(part.mapped(), str(part))
+        found.append((np.full(len(split), number), split.offsets, split.sizes))
+    return tuple(map(np.concatenate, zip(*found, strict=True)))
+
+
+def _cut(extents: Extents, step: int | None) -> Extents:
+    if not step:
+        return extents
+    numbers, offsets, sizes = extents
+    counts = -(-sizes // step)
+    owners = np.repeat(np.arange(len(sizes)), counts)
+    into = (np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]) * step
+    return numbers[owners], offsets[owners] + into, np.minimum(step, sizes[owners] - into)
+
+
+def _require(size: int, chunks: int, layout: Layout) -> None:
+    host.require(needed_bytes(size * layout.duplicate, chunks * layout.duplicate), "this input")

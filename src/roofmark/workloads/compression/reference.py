@@ -1,31 +1,104 @@
-"""Checking a codec's output, byte for byte, with a library other than the one that made it."""
+"""Checking a codec's output byte for byte, and with a decoder other than its own."""
+
+import zlib
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from roofmark.core.errors import WrongResultError
+from roofmark.core.errors import WrongResultError, describe
 from roofmark.core.verify import expect
+from roofmark.workloads.compression import loop, sizing
 from roofmark.workloads.compression.batch import Batch
-from roofmark.workloads.compression.engine import Engine
+from roofmark.workloads.compression.engine import Conversion, Engine
 
-_GROUP_BYTES = 1 << 22
-
-
-def check_plain(output: Batch, written: NDArray[np.int64], original: Batch, first: int = 0) -> None:
-    expect(written, original.sizes, what="the list of chunk sizes", first=first)
-    for number, (actual, expected) in enumerate(zip(output, original, strict=True), first):
-        if actual.tobytes() != expected.tobytes():
-            raise WrongResultError(f"wrong result: chunk {number} differs from the original")
+_SAMPLE_BYTES = 1 << 20
+_SAMPLE_CHUNKS = 256
 
 
-def check_packed(room: Batch, written: NDArray[np.int64], original: Batch, judge: Engine) -> None:
-    """Decode a few chunks at a time, so that the check needs no second copy of the input."""
-    if (wrong := (written <= 0) | (written > room.sizes)).any():
+def check_plain(decoded: Conversion, original: Batch, threads: int, first: int = 0) -> None:
+    expect(decoded.written, original.sizes, what="the list of chunk sizes", first=first)
+    for number in loop.differing(original, decoded.room, threads)[:1]:
+        raise WrongResultError(f"wrong result: chunk {first + number} differs from the original")
+
+
+def packed_output(encoded: Conversion) -> Batch:
+    if (wrong := (encoded.written <= 0) | (encoded.written > encoded.room.sizes)).any():
         raise WrongResultError(f"wrong result: chunk {np.argmax(wrong)} was not compressed")
-    packed = Batch(room.buffer, room.offsets, written)
-    step = max(1, _GROUP_BYTES * len(original) // original.nbytes)
-    for first in range(0, len(original), step):
-        expected = original[first : first + step]
-        decoded, sizes = Batch._allocate(expected.sizes), np.empty(len(expected), np.int64)
-        judge.decode(packed[first : first + step], decoded, sizes)
-        check_plain(decoded, sizes, expected, first)
+    return encoded.output
+
+
+def check_packed(packed: Batch, original: Batch, judge: Engine, threads: int) -> None:
+    """Decode some chunks at a time, so that the check needs no second copy of the input."""
+    for group in sizing.groups(original.sizes):
+        decoded = judge.decoder(packed[group], Batch._allocate(original.sizes[group]))
+        decoded.run()
+        check_plain(decoded, original[group], threads, group.start)
+
+
+def check_sample(codec: str, packed: Batch, original: Batch) -> None:
+    """Evenly spread chunks go to a decoder that is called from Python."""
+    count = min(len(original) * _SAMPLE_BYTES // max(1, original.nbytes) + 1, _SAMPLE_CHUNKS)
+    for number in np.unique(np.linspace(0, len(original) - 1, count, dtype=int)).tolist():
+        try:
+            decoded = _other_decoder(codec, packed[number], len(original[number]))
+        except Exception as error:
+            raise WrongResultError(
+                f"wrong result: another decoder refuses chunk {number}: {describe(error)}"
+            ) from error
+        if bytes(decoded[:_SAMPLE_BYTES]) != bytes(original[number][:_SAMPLE_BYTES]):
+            raise WrongResultError(f"wrong result: another decoder reads chunk {number} otherwise")
+
+
+def _other_decoder(codec: str, chunk: memoryview, size: int) -> Any:
+    """The chunk's contents, or at least their first `_SAMPLE_BYTES`."""
+    if codec == "cascaded":
+        return cascaded(chunk, _SAMPLE_BYTES)
+    if codec in ("deflate", "gzip"):
+        window = zlib.MAX_WBITS + 16 if codec == "gzip" else -zlib.MAX_WBITS
+        return zlib.decompressobj(window).decompress(chunk[: 2 * _SAMPLE_BYTES], _SAMPLE_BYTES)
+    from roofmark.workloads.compression.wheel import DECODERS
+
+    room = np.empty(size, np.uint8)
+    return room[: DECODERS[codec](chunk, room.data)]
+
+
+def cascaded(stream: Any, enough_bytes: int = 1 << 32) -> bytes:
+    """A valid stream's contents, from docs/cascaded.md alone: no kernel shares this code."""
+    data = np.frombuffer(stream, np.uint8)
+    dtype, size = np.dtype(f"<u{data[3]}"), int(data[4:8].view("<u4")[0])
+    blocks: list[bytes] = []
+    at = 8
+    for first in range(0, size - size % dtype.itemsize, 1024 * dtype.itemsize):
+        if first >= enough_bytes:
+            return b"".join(blocks)
+        stop = at + 8 * int(data[at : at + 2].view("<u2")[0])
+        blocks.append(_block(data[at:stop], dtype).tobytes())
+        at = stop
+    return b"".join([*blocks, data[at:].tobytes()])
+
+
+def _block(data: NDArray[np.uint8], dtype: np.dtype[Any]) -> Any:
+    count, (width, passes, kinds) = int(data[2:4].view("<u2")[0]), data[4:7].tolist()
+    values, data = _pop_array(data, count, width, data[8:16].view(dtype)[0])
+    for number in reversed(range(passes)):
+        data, word = data[:-8], data[-8:]
+        if kinds >> number & 1:
+            lengths, data = _pop_array(data, len(values), int(word[2]), word.view("<u2")[0])
+            values = np.repeat(values, lengths)
+        else:
+            values = np.cumsum(np.concatenate([word.view(dtype)[:1], values]), dtype=dtype)
+    return values
+
+
+def _pop_array(data: NDArray[np.uint8], count: int, width: int, base: Any) -> tuple[Any, Any]:
+    """The packed array at the end of `data`, and what comes before it."""
+    size = base.itemsize
+    lanes = 32 // size
+    depth = -(-count // lanes)
+    start = len(data) - 32 * -(-depth * width // (8 * size))
+    columns = data[start:].reshape(-1, lanes, size).swapaxes(0, 1).reshape(lanes, -1)
+    bits = np.unpackbits(columns, axis=1, bitorder="little")[:, : depth * width]
+    weights = np.uint64(1) << np.arange(width, dtype=np.uint64)
+    distances = (bits.reshape(lanes, depth, width) @ weights).T.ravel()[:count]
+    return distances.astype(base.dtype) + base, data[:start]

@@ -1,141 +1,185 @@
-"""The system's liblz4 and libzstd, driven from a compiled loop with no Python between chunks."""
+"""The system's liblz4, libsnappy, libdeflate and libzstd, called from the compiled loop.
+
+A thread's scratch holds its library context, then the sizes that a function returns by pointer.
+"""
 
 import ctypes
 import ctypes.util
 import functools
 import weakref
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import psutil
 from numba import types
-from numpy.typing import NDArray
 
-from roofmark.backends.cpu import jit, pool
-from roofmark.backends.cpu.native import address, atomic, call_c
+from roofmark.backends.cpu import jit
+from roofmark.backends.cpu.native import address, call_c
+from roofmark.workloads.compression import codecs, loop
 from roofmark.workloads.compression.batch import Batch
-from roofmark.workloads.compression.engine import LZ4_FIRST_HIGH_LEVEL, lz4_acceleration
+from roofmark.workloads.compression.codecs import Choice, Sizes
+from roofmark.workloads.compression.engine import Conversion
+from roofmark.workloads.compression.lanes import U64, read, write
+from roofmark.workloads.compression.loop import FAILED
 
-# Chunks cost unequal time, so threads claim them as they go, up to this many bytes at once.
-_CLAIM_BYTES = 1 << 18
-_CLAIMS_PER_PART = 64
-
-
-@jit.inline
-def _lz4_compress(function: int, context: int, source: Any, target: Any, level: int) -> Any:
-    sizes = np.int32(source[1]), np.int32(target[1]), np.int32(level)
-    size = call_c(types.int32, function, (source[0], target[0], sizes[0], sizes[1], sizes[2]))
-    return size if size > 0 else -1
+_CONTEXT, _USED, _MADE = 0, 8, 16
+_SONAMES = {"lz4": 1, "snappy": 1, "deflate": 0, "zstd": 1}
 
 
 @jit.inline
-def _lz4_decompress(function: int, context: int, source: Any, target: Any, level: int) -> Any:
-    arguments = source[0], target[0], np.int32(source[1]), np.int32(target[1])
-    return call_c(types.int32, function, arguments)
+def _lz4_compress(chunk: Any, room: Any, scratch: Any, settings: Any) -> Any:
+    size, most, level = np.int32(len(chunk)), np.int32(len(room)), np.int32(settings[1])
+    made = call_c(
+        types.int32, settings[0], (address(chunk, 0), address(room, 0), size, most, level)
+    )
+    return made if made > 0 else FAILED
+
+
+@jit.inline
+def _lz4_decompress(chunk: Any, room: Any, scratch: Any, settings: Any) -> Any:
+    arguments = address(chunk, 0), address(room, 0), np.int32(len(chunk)), np.int32(len(room))
+    return call_c(types.int32, settings[0], arguments)
+
+
+@jit.inline
+def _snappy(chunk: Any, room: Any, scratch: Any, settings: Any) -> Any:
+    write(U64, scratch, _MADE, len(room))
+    arguments = address(chunk, 0), len(chunk), address(room, 0), address(scratch, _MADE)
+    return FAILED if call_c(types.int32, settings[0], arguments) else read(U64, scratch, _MADE)
+
+
+@jit.inline
+def _deflate_compress(chunk: Any, room: Any, scratch: Any, settings: Any) -> Any:
+    context = read(U64, scratch, _CONTEXT)
+    arguments = context, address(chunk, 0), len(chunk), address(room, 0), len(room)
+    made = call_c(types.int64, settings[0], arguments)
+    return made if made else FAILED
+
+
+@jit.inline
+def _deflate_decompress(chunk: Any, room: Any, scratch: Any, settings: Any) -> Any:
+    """A gzip stream may have several members. Nothing may follow a raw one."""
+    context, has_members, used, made = read(U64, scratch, _CONTEXT), settings[1], 0, 0
+    while used == 0 or (has_members and used < len(chunk)):
+        arguments = (
+            context, address(chunk, used), len(chunk) - used, address(room, made),
+            len(room) - made, address(scratch, _USED), address(scratch, _MADE),
+        )  # fmt: skip
+        if call_c(types.int32, settings[0], arguments):
+            return FAILED
+        used += read(U64, scratch, _USED)
+        made += read(U64, scratch, _MADE)
+    return made if used == len(chunk) else FAILED
 
 
 # Zstandard returns a size_t whose errors, read as signed, are small negative numbers.
 @jit.inline
-def _zstd_compress(function: int, context: int, source: Any, target: Any, level: int) -> Any:
-    arguments = context, target[0], target[1], source[0], source[1], np.int32(level)
-    return call_c(types.int64, function, arguments)
+def _zstd_compress(chunk: Any, room: Any, scratch: Any, settings: Any) -> Any:
+    context, level = read(U64, scratch, _CONTEXT), np.int32(settings[1])
+    arguments = context, address(room, 0), len(room), address(chunk, 0), len(chunk), level
+    return call_c(types.int64, settings[0], arguments)
 
 
 @jit.inline
-def _zstd_decompress(function: int, context: int, source: Any, target: Any, level: int) -> Any:
-    return call_c(types.int64, function, (context, target[0], target[1], source[0], source[1]))
+def _zstd_decompress(chunk: Any, room: Any, scratch: Any, settings: Any) -> Any:
+    context = read(U64, scratch, _CONTEXT)
+    arguments = context, address(room, 0), len(room), address(chunk, 0), len(chunk)
+    return call_c(types.int64, settings[0], arguments)
 
 
-@functools.cache
-def _batch_loop(convert: jit.Function) -> pool.ParallelKernel:
-    positions = jit.reads(np.int64)
+@dataclass(frozen=True)
+class _Call:
+    convert: jit.Function
+    function: str
+    setting: int = 0
+    context: tuple[str, str] | None = None  # The functions that make and free one.
+    context_arguments: tuple[int, ...] = ()
 
-    @pool.parallel(
-        types.Tuple((jit.reads(np.uint8), positions, positions)),
-        types.Tuple((jit.writes(np.uint8), positions, positions)),
-        jit.writes(np.int64), types.int64, positions, types.int64, jit.writes(np.int64),
-        types.int64,
-    )  # fmt: skip
-    def each_chunk(
-        part: int, parts: int, source: Any, target: Any, written: Any, function: int,
-        contexts: Any, level: int, claimed: Any, claim: int,
-    ) -> None:  # fmt: skip
-        while True:
-            first = atomic("add", claimed, 0, claim)
-            if first >= len(written):
-                return
-            for i in range(first, min(first + claim, len(written))):
-                chunk = address(source[0], source[1][i]), source[2][i]
-                room = address(target[0], target[1][i]), target[2][i]
-                written[i] = convert(function, contexts[part], chunk, room, level)
 
-    return each_chunk
+def _compressing(codec: str, level: int) -> _Call:
+    if codec == "lz4" and level >= codecs.LZ4_FIRST_HIGH_LEVEL:
+        return _Call(_lz4_compress, "LZ4_compress_HC", level)
+    if codec == "lz4":
+        return _Call(_lz4_compress, "LZ4_compress_fast", codecs.lz4_acceleration(level))
+    if codec == "snappy":
+        return _Call(_snappy, "snappy_compress")
+    if codec == "zstd":
+        return _Call(
+            _zstd_compress, "ZSTD_compressCCtx", level, ("ZSTD_createCCtx", "ZSTD_freeCCtx")
+        )
+    context = "libdeflate_alloc_compressor", "libdeflate_free_compressor"
+    return _Call(_deflate_compress, f"libdeflate_{codec}_compress", 0, context, (level,))
+
+
+_INFLATER = "libdeflate_alloc_decompressor", "libdeflate_free_decompressor"
+_DECOMPRESSING = {
+    "lz4": _Call(_lz4_decompress, "LZ4_decompress_safe"),
+    "snappy": _Call(_snappy, "snappy_uncompress"),
+    "deflate": _Call(_deflate_decompress, "libdeflate_deflate_decompress_ex", 0, _INFLATER),
+    "gzip": _Call(_deflate_decompress, "libdeflate_gzip_decompress_ex", 1, _INFLATER),
+    "zstd": _Call(_zstd_decompress, "ZSTD_decompressDCtx", 0, ("ZSTD_createDCtx", "ZSTD_freeDCtx")),
+}
 
 
 @functools.cache
 def load(codec: str) -> ctypes.CDLL | None:
     """The codec's shared library, if the system has it."""
+    name = _library_name(codec)
     try:
-        return ctypes.CDLL(f"lib{codec}.so.1")
+        return ctypes.CDLL(f"lib{name}.so.{_SONAMES[name]}")
     except OSError:
-        path = ctypes.util.find_library(codec)
+        path = ctypes.util.find_library(name)
         return ctypes.CDLL(path) if path else None
 
 
-class SystemEngine:
-    """Keeps a context for each thread, so one engine serves one caller at a time."""
+def _library_name(codec: str) -> str:
+    return "deflate" if codec == "gzip" else codec
 
-    def __init__(self, codec: str, library: ctypes.CDLL, threads: int) -> None:
-        self._codec, self._library, self._threads = codec, library, threads
-        self._contexts: dict[str, NDArray[np.int64]] = {}
+
+@dataclass(frozen=True)
+class SystemEngine:
+    choice: Choice
+    handle: ctypes.CDLL
+    threads: int
 
     @property
     def library(self) -> str:
-        number = self._library[f"{self._codec.upper()}_versionNumber"]()
-        return f"lib{self._codec} {number // 10000}.{number // 100 % 100}.{number % 100}"
+        name = _library_name(self.choice.codec)
+        if name in ("lz4", "zstd"):
+            number = self.handle[f"{name.upper()}_versionNumber"]()
+            return f"lib{name} {number // 10000}.{number // 100 % 100}.{number % 100}"
+        return _loaded_file(self.handle._name)
 
-    def encode(self, source: Batch, target: Batch, written: NDArray[np.int64], level: int) -> None:
-        batches = source, target, written
-        if self._codec == "zstd":
-            self._run(_zstd_compress, "ZSTD_compressCCtx", "CCtx", level, *batches)
-        elif level >= LZ4_FIRST_HIGH_LEVEL:
-            self._run(_lz4_compress, "LZ4_compress_HC", "", level, *batches)
-        else:
-            self._run(_lz4_compress, "LZ4_compress_fast", "", lz4_acceleration(level), *batches)
+    def bound(self, sizes: Sizes) -> Sizes:
+        return codecs.bound(self.choice.codec, sizes)
 
-    def decode(self, source: Batch, target: Batch, written: NDArray[np.int64]) -> None:
-        if self._codec == "zstd":
-            self._run(_zstd_decompress, "ZSTD_decompressDCtx", "DCtx", 0, source, target, written)
-        else:
-            self._run(_lz4_decompress, "LZ4_decompress_safe", "", 0, source, target, written)
+    def encoder(self, plain: Batch, room: Batch) -> Conversion:
+        call = _compressing(self.choice.codec, self.choice.level or 0)
+        return self._bind(call, plain, room, loop.scratch_for(plain, self.threads))
 
-    def _run(
-        self, convert: jit.Function, name: str, context_kind: str, level: int,
-        source: Batch, target: Batch, written: NDArray[np.int64],
-    ) -> None:  # fmt: skip
-        if context_kind not in self._contexts:
-            self._contexts[context_kind] = self._new_contexts(context_kind)
-        count, span_bytes = len(source), max(1, len(target.buffer))
-        claim = min(_CLAIM_BYTES * count // span_bytes, count // (_CLAIMS_PER_PART * self._threads))
-        _batch_loop(convert)(
-            self._threads,
-            (source.buffer, source.offsets, source.sizes),
-            (target.buffer, target.offsets, target.sizes),
-            written,
-            ctypes.cast(getattr(self._library, name), ctypes.c_void_p).value,
-            self._contexts[context_kind],
-            level,
-            np.zeros(1, np.int64),
-            max(1, claim),
-        )
+    def decoder(self, packed: Batch, room: Batch) -> Conversion:
+        call = _DECOMPRESSING[self.choice.codec]
+        return self._bind(call, packed, room, loop.scratch_for(room, self.threads))
 
-    def _new_contexts(self, kind: str) -> NDArray[np.int64]:
-        contexts = np.zeros(self._threads, np.int64)
-        if kind:
-            create, free = (self._library[f"ZSTD_{verb}{kind}"] for verb in ("create", "free"))
+    def _bind(self, call: _Call, source: Batch, room: Batch, scratch: Any) -> Conversion:
+        written = np.empty(len(source), np.int64)
+        function = ctypes.cast(self.handle[call.function], ctypes.c_void_p).value or 0
+        launch = loop.bind(call.convert, source, room, written, scratch, function, call.setting)
+        if call.context:
+            create, free = (self.handle[name] for name in call.context)
             create.restype = ctypes.c_void_p
-            for thread in range(self._threads):
-                if not (context := create()):
-                    raise MemoryError("libzstd could not allocate a context")
-                weakref.finalize(self, free, ctypes.c_void_p(context)).atexit = False
-                contexts[thread] = context
-        return contexts
+            for own in scratch.view(np.uint64):
+                if not (context := create(*call.context_arguments)):
+                    raise MemoryError(f"{call.context[0]} failed")
+                weakref.finalize(launch, free, ctypes.c_void_p(context)).atexit = False
+                own[_CONTEXT] = context
+        return Conversion(launch, room, written)
+
+
+def _loaded_file(name: str) -> str:
+    """libsnappy and libdeflate do not tell their versions, so the file's name must do."""
+    name = Path(name).name
+    mapped = psutil.Process().memory_maps() if psutil.LINUX else []
+    return next((Path(each.path).name for each in mapped if f"/{name}" in each.path), name)

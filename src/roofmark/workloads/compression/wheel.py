@@ -1,58 +1,98 @@
-"""The cramjam wheel, called once a chunk: the engine where the system lacks a codec's library."""
+"""The cramjam and deflate wheels, called once a chunk: for a system that lacks a library."""
 
+import re
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 
 import cramjam
+import deflate
 import numpy as np
-from numpy.typing import NDArray
 
+from roofmark.workloads.compression import codecs, loop
 from roofmark.workloads.compression.batch import Batch
-from roofmark.workloads.compression.engine import LZ4_FIRST_HIGH_LEVEL, lz4_acceleration
+from roofmark.workloads.compression.codecs import Choice, Sizes
+from roofmark.workloads.compression.engine import Conversion
 
 Convert = Callable[[memoryview, memoryview], int]
 _SLICES_PER_THREAD = 8
+_GZIP_MEMBER = re.compile(b"\x1f\x8b\x08")
+_ERRORS = cramjam.CompressionError, cramjam.DecompressionError, deflate.DeflateError, ValueError
 
 
+@dataclass(frozen=True)
 class WheelEngine:
     """Its calls need the GIL to start, so they run on Python threads and not on the pool."""
 
-    library = f"cramjam {cramjam.__version__}"
+    choice: Choice
+    threads: int
 
-    def __init__(self, codec: str, threads: int) -> None:
-        self._codec, self._threads = codec, threads
-        self._executor = ThreadPoolExecutor(threads)
+    @property
+    def library(self) -> str:
+        module = deflate if self.choice.codec in ("deflate", "gzip") else cramjam
+        return f"{module.__name__} {module.__version__}"
 
-    def encode(self, source: Batch, target: Batch, written: NDArray[np.int64], level: int) -> None:
-        high = level >= LZ4_FIRST_HIGH_LEVEL
+    def bound(self, sizes: Sizes) -> Sizes:
+        return codecs.bound(self.choice.codec, sizes)
+
+    def encoder(self, plain: Batch, room: Batch) -> Conversion:
+        level = self.choice.level or 0
         mode = (
-            ("high_compression", None, level) if high else ("fast", lz4_acceleration(level), None)
+            ("high_compression", None, level)
+            if level >= codecs.LZ4_FIRST_HIGH_LEVEL
+            else ("fast", codecs.lz4_acceleration(level), None)
         )
         converters: dict[str, Convert] = {
             "lz4": lambda chunk, room: cramjam.lz4.compress_block_into(chunk, room, *mode, False),
+            "snappy": cramjam.snappy.compress_raw_into,
+            "deflate": lambda chunk, room: _put(deflate.deflate_compress(chunk, level), room),
+            "gzip": lambda chunk, room: _put(deflate.gzip_compress(chunk, level), room),
             "zstd": lambda chunk, room: cramjam.zstd.compress_into(chunk, room, level),
         }
-        self._run(converters[self._codec], source, target, written)
+        parts = loop.parts_for(plain, self.threads)
+        return _bind(converters[self.choice.codec], plain, room, parts)
 
-    def decode(self, source: Batch, target: Batch, written: NDArray[np.int64]) -> None:
-        converters: dict[str, Convert] = {
-            "lz4": lambda chunk, room: cramjam.lz4.decompress_block_into(chunk, room, len(room)),
-            "zstd": cramjam.zstd.decompress_into,
-        }
-        self._run(converters[self._codec], source, target, written)
+    def decoder(self, packed: Batch, room: Batch) -> Conversion:
+        return _bind(DECODERS[self.choice.codec], packed, room, loop.parts_for(room, self.threads))
 
-    def _run(
-        self, convert: Convert, source: Batch, target: Batch, written: NDArray[np.int64]
-    ) -> None:
-        step = len(source) // (self._threads * _SLICES_PER_THREAD) + 1
 
-        def convert_slice(first: int) -> None:
-            pairs = zip(source[first : first + step], target[first : first + step], strict=True)
-            for number, (chunk, room) in enumerate(pairs, first):
-                try:
-                    written[number] = convert(chunk, room)
-                except (cramjam.CompressionError, cramjam.DecompressionError):
-                    written[number] = -1
+def _put(made: bytearray, room: memoryview) -> int:
+    room[: len(made)] = made  # A ValueError, if it does not fit.
+    return len(made)
 
-        each = map if self._threads == 1 else self._executor.map
-        list(each(convert_slice, range(0, len(source), step)))
+
+def _inflate(chunk: memoryview, room: memoryview) -> int:
+    """Given no room, the wheel would not look at the stream."""
+    return _put(deflate.deflate_decompress(chunk, max(1, len(room))), room)
+
+
+def _gunzip(chunk: memoryview, room: memoryview) -> int:
+    """The faster wheel stops after one member, so it gets only streams that cannot have two."""
+    if _GZIP_MEMBER.search(chunk, 1):
+        return int(cramjam.gzip.decompress_into(chunk, room))
+    return _put(deflate.gzip_decompress(chunk, max(1, len(room))), room)
+
+
+DECODERS: dict[str, Convert] = {
+    "lz4": lambda chunk, room: cramjam.lz4.decompress_block_into(chunk, room, len(room)),
+    "snappy": cramjam.snappy.decompress_raw_into,
+    "deflate": _inflate,
+    "gzip": _gunzip,
+    "zstd": cramjam.zstd.decompress_into,
+}
+
+
+def _bind(convert: Convert, source: Batch, room: Batch, parts: int) -> Conversion:
+    written = np.empty(len(source), np.int64)
+    step = len(source) // (parts * _SLICES_PER_THREAD) + 1
+
+    def convert_slice(first: int) -> None:
+        pairs = zip(source[first : first + step], room[first : first + step], strict=True)
+        for number, (chunk, own) in enumerate(pairs, first):
+            try:
+                written[number] = convert(chunk, own)
+            except _ERRORS:
+                written[number] = loop.FAILED
+
+    each = map if parts == 1 else ThreadPoolExecutor(parts).map
+    return Conversion(lambda: list(each(convert_slice, range(0, len(source), step))), room, written)

@@ -1,0 +1,84 @@
+"""`roofmark compat nvcomp CODEC`: the counts, clock and output of `benchmark_CODEC_chunked`."""
+
+import sys
+from argparse import Namespace
+from typing import TYPE_CHECKING
+
+from roofmark.cli.compat import nvcomp_flags
+from roofmark.core.errors import CannotRunError, InputError, WrongResultError, describe
+from roofmark.report.text import printable
+
+if TYPE_CHECKING:
+    from roofmark.workloads.compression.chunked import Figures
+
+
+def main(arguments: list[str]) -> int:
+    flags = nvcomp_flags.parse(arguments)
+    try:
+        figures = _measure(flags)
+    except CannotRunError as error:
+        raise InputError(describe(error)) from error
+    except (WrongResultError, RuntimeError) as error:
+        _say(f"error: {describe(error)}")
+        return 1
+    print(_table(figures, flags) if flags.csv_output else _text(figures))
+    return 0
+
+
+def _measure(flags: Namespace) -> "Figures":
+    from roofmark.workloads.compression import chunked, files
+    from roofmark.workloads.compression.codecs import Choice, Passes
+    from roofmark.workloads.compression.inputs import Input, Layout
+
+    whole = flags.file_with_page_sizes or flags.compressed_inputs
+    layout = Layout(
+        pages=flags.file_with_page_sizes,
+        compressed=flags.compressed_inputs,
+        multiple_of=flags.multiple_of,
+        chunk_size=None if whole else flags.chunk_size,
+        duplicate=max(1, flags.duplicate_data),
+    )
+    passes = None
+    if flags.codec == "cascaded":
+        passes = Passes(flags.num_rles, flags.num_deltas, bool(flags.num_bps))
+    request = chunked.Request(
+        input=Input(tuple(flags.input_file), tuple(files.list_files(flags.input_file)), layout),
+        choice=Choice(flags.codec, flags.algorithm, nvcomp_flags.TYPES.get(flags.type), passes),
+        gpu=flags.gpu,
+        warm_ups=flags.warmup_count,
+        iterations=flags.iteration_count,
+        tight=flags.single_output_buffer,
+        output=flags.output_file,
+    )
+    return chunked.measure(request, _say)
+
+
+def _text(figures: "Figures") -> str:
+    return (
+        f"----------\nfiles: {figures.files}\nuncompressed (B): {figures.plain_bytes}\n"
+        f"comp_size: {figures.packed_bytes}, compressed ratio: {figures.ratio:.4f}\n"
+        f"compression throughput (GB/s): {figures.compress_gb_per_s:.4f}\n"
+        f"decompression throughput (GB/s): {figures.decompress_gb_per_s:.4f}"
+    )
+
+
+def _table(figures: "Figures", flags: Namespace) -> str:
+    columns = {
+        "Files": figures.files,
+        "Duplicate data": flags.duplicate_data,
+        "Size in MB": f"{figures.plain_bytes / 1e6:g}",
+        "Pages": figures.chunks,
+        "Avg page size in KB": f"{figures.plain_bytes / figures.chunks / 1e3:g}",
+        "Max page size in KB": f"{figures.largest_bytes / 1e3:g}",
+        "Ucompressed size in bytes": figures.plain_bytes,  # Scripts read this spelling.
+        "Compressed size in bytes": figures.packed_bytes,
+        "Compression ratio": f"{figures.ratio:.2f}",
+        "Compression throughput (uncompressed) in GB/s": f"{figures.compress_gb_per_s:.2f}",
+        "Decompression throughput (uncompressed) in GB/s": f"{figures.decompress_gb_per_s:.2f}",
+    }
+    separator = "\t" if flags.tab_separator else ","
+    return "\n".join(separator.join(map(str, line)) for line in (columns, columns.values()))
+
+
+def _say(message: str) -> None:
+    print(f"roofmark: {printable(message)}", file=sys.stderr)

@@ -1,0 +1,135 @@
+"""Measuring as nvCOMP's chunked benchmarks do: fixed counts of runs, each timed, then averaged."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from roofmark.backends import discovery
+from roofmark.backends.cpu import pool
+from roofmark.core.case import Trial
+from roofmark.core.device import Device
+from roofmark.core.errors import CannotRunError, InputError
+from roofmark.workloads.compression import codecs, nvcomp, outputs
+from roofmark.workloads.compression.batch import Batch
+from roofmark.workloads.compression.codecs import Choice
+from roofmark.workloads.compression.inputs import Input
+from roofmark.workloads.compression.trials import Bench
+
+# libdeflate's levels for nvCOMP's algorithms, whose header compares 2 and 4 with zlib's 1 and 6.
+_DEFLATE_LEVELS = (1, 1, 2, 2, 7, 12)
+
+
+@dataclass(frozen=True)
+class Request:
+    input: Input
+    choice: Choice  # Its level is nvCOMP's algorithm.
+    gpu: int | None
+    warm_ups: int
+    iterations: int
+    tight: bool
+    output: Path | None
+
+
+@dataclass(frozen=True)
+class Figures:
+    files: int
+    chunks: int
+    largest_bytes: int
+    plain_bytes: int
+    packed_bytes: int
+    compress_gb_per_s: float
+    decompress_gb_per_s: float
+
+    @property
+    def ratio(self) -> float:
+        return self.plain_bytes / self.packed_bytes
+
+
+def measure(request: Request, say: Callable[[str], None]) -> Figures:
+    given, threads = request.input, pool.thread_count(None)
+    if request.output:
+        outputs.check_paths([request.output], given)
+    device, through_nvcomp = _place(request, say)
+    choice = request.choice if through_nvcomp else _our_choice(request.choice, say)
+    with device.active():
+        bench = Bench.load(device, given, choice, threads, request.tight)
+        for warning in given.load(threads).warnings:
+            say(f"warning: {warning}")
+        engine = nvcomp.NvcompEngine(device, choice) if through_nvcomp else bench.our_engine()
+        say(f"{choice.codec} from {engine.library}, on {device.info.id} ({device.info.name})")
+
+        def keep(checked: Batch) -> None:
+            if request.output:
+                _write(request, request.output, checked)
+
+        compress_gb_per_s = 0.0
+        if given.layout.compressed:
+            trial = bench.decompressing(engine, keep)
+        else:
+            compress_gb_per_s = _rate(device, bench.compressing(engine, keep), request)
+            bench = replace(bench)  # Without the room for the streams.
+            trial = bench.decompressing(engine)
+        return Figures(
+            len(given.parts), len(bench.plain), int(bench.plain.sizes.max()), bench.plain.nbytes,
+            trial.work.bytes_read, compress_gb_per_s, _rate(device, trial, request),
+        )  # fmt: skip
+
+
+def _rate(device: Device, trial: Trial, request: Request) -> float:
+    for turn in range(request.warm_ups):
+        device.time(trial.call, range(turn, turn + 1))
+    trial.poison()
+    total_s = sum(device.time(trial.call, range(n, n + 1)) for n in range(request.iterations))
+    trial.check(trial.fetch(), 0)
+    return trial.work.gb_per_s(total_s / request.iterations) or 0.0
+
+
+def _place(request: Request, say: Callable[[str], None]) -> tuple[Device, bool]:
+    """The device, and whether nvCOMP does the work there."""
+    codec, gpus = codecs.CODECS[request.choice.codec], discovery.inventory().physical_gpus()
+    if request.gpu is not None and request.gpu >= len(gpus):
+        raise InputError(f"-g: there is no GPU {request.gpu}; `roofmark devices` lists {len(gpus)}")
+    reason = "there is no GPU"
+    if gpus:
+        info = gpus[request.gpu or 0]
+        # Files of cascaded streams are in our format, which the CPU can check and read back.
+        our_format = codec.name == "cascaded" and (
+            request.output or request.input.layout.compressed
+        )
+        try:
+            if info.backend != "cuda":
+                raise CannotRunError(f"{info.id} is not a CUDA device")
+            nvcomp.load()
+            return discovery.shared_device(info.id), not our_format
+        except CannotRunError as error:
+            reason = str(error)
+        if codec.gpu_kernels:
+            return discovery.shared_device(info.id), False
+    if request.gpu is not None or not codec.bound:
+        raise InputError(f"{codec.name} on a GPU needs nvCOMP, and {reason}")
+    say(f"running on the CPU, because {reason}")
+    return discovery.shared_device("cpu"), False
+
+
+def _our_choice(choice: Choice, say: Callable[[str], None]) -> Choice:
+    if choice.codec == "cascaded":
+        return choice
+    if choice.type not in (None, "int8", "uint8"):
+        say("-t is a hint to nvCOMP's compressor, and has no effect here")
+    if choice.level is None:
+        return codecs.CODECS[choice.codec].choose()
+    if choice.level != codecs.DEFAULT_LEVEL:
+        say(f"libdeflate's level {_DEFLATE_LEVELS[choice.level]} stands in for -a {choice.level}")
+    return Choice(choice.codec, _DEFLATE_LEVELS[choice.level])
+
+
+def _write(request: Request, path: Path, checked: Batch) -> None:
+    if not request.input.layout.compressed:
+        outputs.write_pages(path, checked)
+    elif not request.tight:
+        outputs.write_joined(path, checked)
+    else:
+        paths = [Path(f"{path}.{number}") for number in range(len(checked))]
+        outputs.check_paths(paths, request.input)
+        for each, chunk in zip(paths, checked, strict=True):
+            outputs.write(each, chunk)

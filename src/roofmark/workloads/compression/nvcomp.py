@@ -1,0 +1,181 @@
+"""nvCOMP 6 as a peer, through its batched C calls on our own stream.
+
+Those are what its benchmark programs time. Its Python classes would add a host-side object for
+each chunk. Layouts and limits are from the headers in its wheel.
+"""
+
+import ctypes
+import functools
+import struct
+from collections.abc import Callable
+from ctypes import byref, c_size_t, c_void_p
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from roofmark.backends.gpu.device import Buffer
+from roofmark.core.errors import CannotRunError
+from roofmark.core.units import GIB, MIB
+from roofmark.workloads.compression.batch import Batch
+from roofmark.workloads.compression.codecs import Choice, Sizes
+from roofmark.workloads.compression.engine import Conversion
+from roofmark.workloads.compression.on_gpu import Resident, check_limit
+
+# Each format's name in the C calls, and the largest chunk that it compresses.
+FORMATS = {
+    "lz4": ("LZ4", 16 * MIB),
+    "snappy": ("Snappy", 16 * MIB),
+    "deflate": ("Deflate", 2 * GIB),
+    "gzip": ("Gzip", 2 * GIB),
+    "zstd": ("Zstd", 2 * GIB - 1),
+    "cascaded": ("Cascaded", 16 * MIB),
+    "gdeflate": ("Gdeflate", 2 * GIB),
+    "bitcomp": ("Bitcomp", 16 * MIB),
+    "ans": ("ANS", 16 * MIB),
+}
+OWN_FORMATS = ("cascaded", "gdeflate", "bitcomp", "ans")
+TYPE_CODES = {
+    None: 0, "int8": 0, "uint8": 1, "int16": 2, "uint16": 3, "int32": 4, "uint32": 5, "int64": 6,
+    "uint64": 7, "float16": 10, "bits": 0xFF,
+}  # fmt: skip
+_MAJOR_VERSION = 6
+_ASYMMETRIC, _BITPACK, _USUAL_EFFORT = 1, 1, 3
+_DELTA, _RLE, _FRAME_OF_REFERENCE = 1, 2, 4
+_MISSING = "nvCOMP 6 is not installed; install roofmark's `nvcomp` extra"
+
+
+class Options(ctypes.Structure):
+    """Every format's options are 64 bytes, passed by value, and 0 where unused."""
+
+    _fields_ = (("words", ctypes.c_uint64 * 8),)
+
+    @classmethod
+    def of(cls, layout: str, *fields: int) -> "Options":
+        return cls.from_buffer_copy(struct.pack(layout, *fields).ljust(ctypes.sizeof(cls), b"\0"))
+
+
+def compress_options(choice: Choice) -> Options:
+    type_code, level, passes = TYPE_CODES[choice.type], choice.level or 0, choice.passes
+    match choice.codec:
+        case "lz4":
+            return Options.of("i", type_code)
+        case "deflate" | "gzip" | "gdeflate":
+            return Options.of("i", level)
+        case "bitcomp":
+            return Options.of("ii", level, type_code)
+        case "ans":
+            return Options.of("ii", 0, type_code)
+        case "cascaded":  # It takes the kinds of pass to consider, and no counts.
+            kinds = _FRAME_OF_REFERENCE | _RLE * (passes.runs > 0) | _DELTA * (passes.deltas > 0)
+            return Options.of("iiQQQB", type_code, _ASYMMETRIC, _BITPACK, 0, kinds, _USUAL_EFFORT)
+    return Options()
+
+
+def decompress_options(choice: Choice) -> Options:
+    """Naming the type that was compressed lets nvCOMP launch only the kernel that it needs."""
+    type_code = TYPE_CODES[choice.type]
+    match choice.codec:
+        case "ans":
+            return Options.of("ii", 0, type_code)
+        case "cascaded":
+            return Options.of("i4xiiQ", 0, type_code, _ASYMMETRIC, _BITPACK)
+    return Options()
+
+
+@functools.cache
+def load() -> Any:
+    try:
+        from nvidia import libnvcomp
+    except ImportError as error:
+        raise CannotRunError(_MISSING) from error
+    library = libnvcomp.load_library()
+    if library is None or not libnvcomp.__version__.startswith(f"{_MAJOR_VERSION}."):
+        raise CannotRunError(_MISSING)
+    return library
+
+
+@dataclass(frozen=True)
+class NvcompEngine:
+    device: Any  # A CUDA device.
+    choice: Choice
+
+    @property
+    def library(self) -> str:
+        properties = (ctypes.c_uint32 * 2)()
+        load().nvcompGetProperties(properties)
+        version = properties[0]
+        return f"nvCOMP {version // 1000}.{version % 1000 // 100}.{version % 100}"
+
+    def bound(self, sizes: Sizes) -> Sizes:
+        """Each chunk gets the largest one's room, which is what the header promises is enough."""
+        choice, most = self.choice, c_size_t()
+        check_limit(sizes, FORMATS[choice.codec][1], f"nvCOMP's {choice.codec}")
+        if (ragged := sizes % choice.value_bytes != 0).any():
+            raise CannotRunError(
+                f"chunk {np.argmax(ragged)} is no whole number of {choice.type} values, which "
+                f"nvCOMP needs; pad files and choose chunks to a multiple of {choice.value_bytes}"
+            )
+        largest, options = c_size_t(sizes.max()), compress_options(choice)
+        self._call("CompressGetMaxOutputChunkSize", largest, options, byref(most))()
+        return np.full(len(sizes), most.value)
+
+    def encoder(self, plain: Batch, room: Batch) -> Conversion:
+        held, options = Resident(self.device, plain, room), compress_options(self.choice)
+        temporary, statuses = self._workspace("Compress", plain, options)
+        launch = self._call(
+            "CompressAsync",
+            self._pointers(held.source, held.source_offsets), held.source_sizes,
+            c_size_t(plain.sizes.max()), c_size_t(len(plain)),
+            temporary, c_size_t(temporary.size_bytes),
+            self._pointers(held.target, room.offsets), held.results,
+            options, statuses, c_void_p(self.device.stream),
+        )  # fmt: skip
+        return held.conversion(launch, statuses)
+
+    def decoder(self, packed: Batch, room: Batch) -> Conversion:
+        """Several of nvCOMP's decoders trust their input, so these streams must be sound."""
+        options, alignments = decompress_options(self.choice), (c_size_t * 3)()
+        self._call("DecompressGetRequiredAlignments", options, alignments)()
+        if (room.offsets % alignments[1]).any():
+            raise CannotRunError(
+                f"nvCOMP's {self.choice.codec} needs each output aligned to {alignments[1]} bytes, "
+                "which tight output of these chunks is not"
+            )
+        held = Resident(self.device, packed, room)
+        temporary, statuses = self._workspace("Decompress", room, options)
+        launch = self._call(
+            "DecompressAsync",
+            self._pointers(held.source, held.source_offsets), held.source_sizes,
+            held.target_sizes, held.results, c_size_t(len(packed)),
+            temporary, c_size_t(temporary.size_bytes),
+            self._pointers(held.target, room.offsets),
+            options, statuses, c_void_p(self.device.stream),
+        )  # fmt: skip
+        return held.conversion(launch, statuses)
+
+    def _workspace(self, direction: str, plain: Batch, options: Options) -> tuple[Buffer, Buffer]:
+        needed = c_size_t()
+        self._call(
+            f"{direction}GetTempSize", c_size_t(len(plain)), c_size_t(plain.sizes.max()), options,
+            byref(needed), c_size_t(plain.nbytes), c_void_p(self.device.stream),
+        )()  # fmt: skip
+        self.device.require(needed.value, 0, "nvCOMP's workspace")
+        return self.device.allocate(needed.value), self.device.allocate(4 * len(plain))
+
+    def _pointers(self, buffer: Buffer, offsets: Sizes) -> Any:
+        return self.device.to_device(buffer.handle + offsets)
+
+    def _call(self, verb: str, *arguments: Any) -> Callable[[], None]:
+        """A call that can be repeated. It keeps its buffers alive."""
+        name = f"nvcompBatched{FORMATS[self.choice.codec][0]}{verb}"
+        function = load()[name]
+        values = [c_void_p(each.handle) if isinstance(each, Buffer) else each for each in arguments]
+
+        def call(keep: object = arguments) -> None:
+            if status := function(*values):
+                describe = load()["nvcompGetStatusString"]
+                describe.restype = ctypes.c_char_p
+                raise RuntimeError(f"{name}: {describe(status).decode()}")
+
+        return call

@@ -1,0 +1,49 @@
+"""The CPU's engine for each codec: our kernels, a system library, or else a wheel."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from roofmark.core.errors import InputError
+from roofmark.workloads.compression import codecs, loop, system
+from roofmark.workloads.compression.batch import Batch
+from roofmark.workloads.compression.cascaded_decode import decoder
+from roofmark.workloads.compression.cascaded_encode import SCRATCH_BYTES, encoder
+from roofmark.workloads.compression.codecs import Choice, Sizes
+from roofmark.workloads.compression.engine import OUR_LIBRARY, Conversion, Engine
+
+
+def engine(choice: Choice, threads: int) -> Engine:
+    if not codecs.CODECS[choice.codec].bound:
+        raise InputError(codecs.nvcomp_only(choice.codec))
+    if choice.codec == "cascaded":
+        return CascadedEngine(choice, threads)
+    if library := system.load(choice.codec):
+        return system.SystemEngine(choice, library, threads)
+    from roofmark.workloads.compression.wheel import WheelEngine
+
+    return WheelEngine(choice, threads)
+
+
+@dataclass(frozen=True)
+class CascadedEngine:
+    choice: Choice
+    threads: int
+    library: str = OUR_LIBRARY
+
+    def bound(self, sizes: Sizes) -> Sizes:
+        return codecs.bound("cascaded", sizes)
+
+    def encoder(self, plain: Batch, room: Batch) -> Conversion:
+        written = np.empty(len(plain), np.int64)
+        scratch = loop.scratch_for(plain, self.threads, SCRATCH_BYTES)
+        convert, settings = encoder(self.choice.value_bytes), self.choice.cascaded_settings
+        return Conversion(
+            loop.bind(convert, plain, room, written, scratch, *settings), room, written
+        )
+
+    def decoder(self, packed: Batch, room: Batch) -> Conversion:
+        written = np.empty(len(packed), np.int64)
+        scratch = loop.scratch_for(room, self.threads, SCRATCH_BYTES)
+        convert = decoder(self.choice.value_bytes)
+        return Conversion(loop.bind(convert, packed, room, written, scratch), room, written)

@@ -1,0 +1,148 @@
+"""Finding what streams decode to, before any memory is set aside for them."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from roofmark.backends.cpu import jit
+from roofmark.workloads.compression import cascaded_format, codecs, loop, on_cpu
+from roofmark.workloads.compression.batch import Batch
+from roofmark.workloads.compression.codecs import Choice, Sizes
+from roofmark.workloads.compression.lanes import U16, U32, read
+from roofmark.workloads.compression.loop import FAILED
+
+UNDECLARED = -2
+# The most that a byte of a stream can stand for.
+MAX_RATIOS = {
+    "lz4": 255, "snappy": 22, "deflate": 1032, "gzip": 1032, "zstd": 1 << 15, "cascaded": 512,
+}  # fmt: skip
+_SNAPPY_RATIO, _GZIP_RATIO = MAX_RATIOS["snappy"], MAX_RATIOS["gzip"]
+_ZSTD_MAGIC, _ZSTD_SKIPPABLE = 0xFD2FB528, 0x184D2A5
+_ZSTD_BLOCK_BYTES = 1 << 17
+_GZIP_MAGIC, _GZIP_LEAST_BYTES = 0x8B1F, 20
+_GROUP_BYTES = 1 << 26
+_GROWTH = 4
+
+
+def decoded_sizes(codec: str, packed: Batch, threads: int, declared: bool = True) -> Sizes:
+    """Negative where a chunk is no stream. Without `declared`, each is decoded to find out."""
+    if declared and codec in _SCANNERS:
+        found = loop.run(_SCANNERS[codec], packed, threads=threads)
+    else:
+        found = np.full(len(packed), UNDECLARED)
+    ratio = _GROWTH
+    while len(pending := np.flatnonzero(found == UNDECLARED)):
+        ratio = min(ratio * _GROWTH, MAX_RATIOS[codec])
+        rooms = np.minimum(packed.sizes[pending] * ratio, codecs.MAX_CHUNK_BYTES)
+        for group in groups(rooms):
+            decoder = on_cpu.engine(Choice(codec), threads).decoder
+            written = decoder(packed._take(pending[group]), Batch._allocate(rooms[group])).run()
+            hopeless = (rooms[group] == codecs.MAX_CHUNK_BYTES) | (ratio == MAX_RATIOS[codec])
+            failed = np.where(hopeless, FAILED, UNDECLARED)
+            found[pending[group]] = np.where(written < 0, failed, written)
+    return found
+
+
+def groups(sizes: Sizes) -> Iterator[slice]:
+    """Runs of chunks that are small enough to hold beside everything else."""
+    numbers = (np.cumsum(sizes) - sizes) // _GROUP_BYTES
+    starts = np.flatnonzero(np.diff(numbers, prepend=-1)).tolist()
+    return itertools.starmap(slice, itertools.pairwise([*starts, len(sizes)]))
+
+
+@jit.inline
+def _lz4_length(chunk: Any, at: int, length: int) -> tuple[int, int]:
+    """A 4-bit length of 15 goes on through bytes of 255. Cut short, it ends past the chunk."""
+    more = length == 15
+    while more:
+        if at >= len(chunk):
+            return len(chunk) + 1, 0
+        length += chunk[at]
+        more = chunk[at] == 255
+        at += 1
+    return at, length
+
+
+@jit.inline
+def _lz4_size(chunk: Any, room: Any, scratch: Any, settings: Any) -> Any:
+    """A raw block declares no size, so walk its sequences and add up their lengths."""
+    size = at = 0
+    while at < len(chunk):
+        token = np.int64(chunk[at])
+        at, literals = _lz4_length(chunk, at + 1, int(token >> 4))
+        at, size = at + literals, size + literals
+        if at == len(chunk):
+            return size
+        if at + 2 > len(chunk) or not 0 < read(U16, chunk, at) <= size:
+            break
+        at, matched = _lz4_length(chunk, at + 2, int(token & 15))
+        size += matched + 4
+    return FAILED
+
+
+@jit.inline
+def _snappy_size(chunk: Any, room: Any, scratch: Any, settings: Any) -> Any:
+    size = np.int64(0)
+    for at in range(min(5, len(chunk))):
+        size |= np.int64(chunk[at] & 127) << 7 * at
+        if chunk[at] < 128:
+            return size if size <= _SNAPPY_RATIO * len(chunk) else FAILED
+    return FAILED
+
+
+@jit.inline
+def _gzip_size(chunk: Any, room: Any, scratch: Any, settings: Any) -> Any:
+    """The last member's size, which is the stream's only if there is no other."""
+    if len(chunk) < _GZIP_LEAST_BYTES or read(U16, chunk, 0) != _GZIP_MAGIC:
+        return FAILED
+    size = read(U32, chunk, len(chunk) - 4)
+    return size if size <= _GZIP_RATIO * len(chunk) else FAILED
+
+
+@jit.inline
+def _zstd_size(chunk: Any, room: Any, scratch: Any, settings: Any) -> int:
+    """The size that a chunk of exactly one frame declares (RFC 8878, 3.1.1)."""
+    stop = len(chunk)
+    if stop < 8:
+        return FAILED
+    if read(U32, chunk, 0) != _ZSTD_MAGIC:
+        return UNDECLARED if read(U32, chunk, 0) >> 4 == _ZSTD_SKIPPABLE else FAILED
+    descriptor = np.int64(chunk[4])
+    single_segment = descriptor >> 5 & 1
+    size_bytes = 1 << (descriptor >> 6) if descriptor >> 6 else single_segment
+    at = 5 + (1 - single_segment) + ((1 << (descriptor & 3)) >> 1)
+    if at + size_bytes > stop:
+        return FAILED
+    size: int = _little_endian(chunk, at, size_bytes) + (256 if size_bytes == 2 else 0)
+    at += size_bytes
+    most, last = 0, False
+    while not last:
+        if at + 3 > stop:
+            return FAILED
+        block = _little_endian(chunk, at, 3)
+        last, run_length = block & 1 == 1, block >> 1 & 3 == 1
+        at += 3 + (1 if run_length else block >> 3)
+        most += _ZSTD_BLOCK_BYTES
+    at += descriptor & 4  # The checksum.
+    if at > stop or not 0 <= size <= most:
+        return FAILED
+    return size if size_bytes and at == stop else UNDECLARED
+
+
+@jit.inline
+def _little_endian(data: Any, at: int, count: int) -> Any:
+    value = np.int64(0)
+    for byte in range(count):
+        value |= np.int64(data[at + byte]) << 8 * byte
+    return value
+
+
+_SCANNERS = {
+    "lz4": _lz4_size,
+    "snappy": _snappy_size,
+    "gzip": _gzip_size,
+    "zstd": _zstd_size,
+    "cascaded": cascaded_format.decoded_size,
+}
