@@ -9,7 +9,7 @@ from roofmark.core.units import format_bytes, format_figure, format_seconds
 
 _SIZES = ("footprint", "chunk_size", "size", "row_bytes", "sample", "multiple_of")
 # These values say what they are.
-_UNNAMED = ("dtype", "layout", "indices", "input", "tensor", "trace", "shape")
+_UNNAMED = ("dtype", "layout", "indices", "input", "tensor", "trace", "shape", "type")
 _ITEMS = {"embedding": "lookups", "sparse": "entries"}
 
 
@@ -34,6 +34,14 @@ def threads(count: int) -> str:
 
 def params(values: Mapping[str, Any]) -> str:
     return ", ".join(param(name, value) for name, value in values.items())
+
+
+def row_params(values: Mapping[str, Any]) -> str:
+    """For a table's first column, where a codec's only size is that of its chunks."""
+    return ", ".join(
+        format_bytes(value) if name == "chunk_size" and value != "file" else param(name, value)
+        for name, value in values.items()
+    )
 
 
 def param(name: str, value: Any) -> str:

@@ -17,6 +17,7 @@ from roofmark.report.text import printable
 
 WIDTH = 100
 _BAR_CELLS = 10
+_ROOMY_LABEL = 21
 _HEADINGS = ("time", "spread", "rate", "from", "share of roof", "limit")
 _REFERENCE_NOTE = (
     "ref: bound by its algorithm, so streaming the same bytes is a yardstick, not headroom."
@@ -95,16 +96,20 @@ def _workload_block(results: list[Result], console: Console) -> RenderableType:
     roomy = console.width >= WIDTH  # Otherwise leave out the bar and the roof's own rate.
     table = Table(box=None, pad_edge=False, header_style="dim", collapse_padding=not roomy)
     table.add_column("", overflow="fold", min_width=15)
-    for name in ("ratio",) * ratios + _HEADINGS:
+    names = [_label(result, shared, results) for result in measured]
+    # A sweep of codecs needs the room for its labels more than for its yardstick's name.
+    crowded = ratios and roomy and max(map(len, names)) > _ROOMY_LABEL
+    headings = (*_HEADINGS[:-2], "share") if crowded else _HEADINGS
+    for name in ("ratio",) * ratios + headings:
         right = name in ("ratio", "time", "spread", "rate")
         table.add_column(
             name if roomy else name.split()[0], justify="right" if right else "left", no_wrap=True
         )
-    for result in measured:
+    for label, result in zip(names, measured, strict=True):
         star = "*" if result.metrics.get("unbeaten") else " " * marked
         ratio = [Text(format_figure(result.metrics.get("ratio", 0)) + star)] * ratios
         cells = _figures(result, roomy, console.options.ascii_only)
-        table.add_row(_text(_label(result, shared, results)), *ratio, *cells)
+        table.add_row(_text(label), *ratio, *cells[: len(headings)])
     notes = [
         _text(
             f"{_label(result, shared, [result])}: {result.status}: {result.reason}",
@@ -114,7 +119,11 @@ def _workload_block(results: list[Result], console: Console) -> RenderableType:
         if result.status != "ok"
     ]
     # A peer's codec is a choice like any of ours.
-    ours = [(_label(r, shared, results), r) for r in measured if ratios or r.implementation == OURS]
+    ours = [
+        (name, r)
+        for name, r in zip(names, measured, strict=True)
+        if ratios or r.implementation == OURS
+    ]
     more = details.renderables(results[0].workload, ours)
     notes[:0] = [Text(_UNBEATEN_NOTE, "dim")] * marked
     return Group(heading, Padding.indent(Group(*[table] * bool(measured), *notes, *more), 2))
@@ -129,7 +138,7 @@ def _label(result: Result, shared: dict[str, Any], results: list[Result]) -> str
         return f"  {result.implementation}"
     own = {name: value for name, value in result.params.items() if name not in shared}
     peer = "" if result.implementation == OURS else f"({result.implementation})"
-    return " ".join(filter(None, [result.case, labels.params(_informative(own, result)), peer]))
+    return " ".join(filter(None, [result.case, labels.row_params(_informative(own, result)), peer]))
 
 
 def _informative(params: dict[str, Any], result: Result) -> dict[str, Any]:

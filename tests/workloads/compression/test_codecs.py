@@ -1,8 +1,14 @@
-"""Both engines, against the independent `lz4` and `zstandard` packages."""
+"""The standard codecs on both CPU engines, against independent packages."""
 
+import cProfile
+import gzip
 import io
+import tracemalloc
+import zlib
 
+import cramjam
 import lz4.block
+import lz4.frame
 import numpy as np
 import pytest
 import zstandard
@@ -10,15 +16,32 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from roofmark import InputError
-from roofmark.core.errors import WrongResultError
-from roofmark.workloads.compression import Batch, corpus, decode, encode, reference, system, wheel
+from roofmark.workloads.compression import Batch, codecs, decode, encode, sizing, system
+from tests.workloads.compression.samples import (
+    AWKWARD,
+    NOISE,
+    TEXT,
+    lz4_by_the_book,
+    mutants,
+    plain,
+)
 
-TEXT = corpus.generate("text", 300_000, 0).tobytes()
-AWKWARD = [b"", b"x", b"y" * 33, bytes(200_000), np.random.default_rng(0).bytes(70_000), TEXT]
 THEIRS = {
     "lz4": (
         lambda plain: lz4.block.compress(plain, store_size=False),
         lambda packed, size: lz4.block.decompress(packed, uncompressed_size=size),
+    ),
+    "snappy": (
+        lambda plain: bytes(cramjam.snappy.compress_raw(plain)),
+        lambda packed, size: bytes(cramjam.snappy.decompress_raw(packed)),
+    ),
+    "deflate": (
+        lambda plain: zlib.compress(plain, wbits=-15),
+        lambda packed, size: zlib.decompress(packed, -15),
+    ),
+    "gzip": (
+        lambda plain: gzip.compress(plain, mtime=0),
+        lambda packed, _: gzip.decompress(packed),
     ),
     "zstd": (
         zstandard.ZstdCompressor(write_checksum=True).compress,
@@ -27,22 +50,22 @@ THEIRS = {
 }
 
 
-@pytest.fixture(params=["lz4 system", "lz4 wheel", "zstd system", "zstd wheel"])
-def codec(request, monkeypatch):
-    name, engine = request.param.split()
-    if engine == "wheel":
+@pytest.fixture(params=["system", "wheel"])
+def engine(request, monkeypatch):
+    if request.param == "wheel":
         monkeypatch.setattr(system, "load", lambda codec: None)
-    elif not system.load(name):
-        pytest.skip(f"this system has no lib{name}")
-    return name
+    return request.param
 
 
-def plain(batch):
-    return list(map(bytes, batch))
+@pytest.fixture(params=THEIRS)
+def codec(request, engine):
+    if engine == "system" and not system.load(request.param):
+        pytest.skip(f"this system has no library for {request.param}")
+    return request.param
 
 
 @pytest.mark.parametrize("threads", [1, 3])
-def test_streams_cross_with_other_libraries_on_any_host(codec, threads):
+def test_streams_cross_with_other_libraries(codec, threads):
     compress, decompress = THEIRS[codec]
     packed = encode(AWKWARD, codec, threads=threads)
     assert [decompress(bytes(p), len(c)) for p, c in zip(packed, AWKWARD, strict=True)] == AWKWARD
@@ -52,9 +75,29 @@ def test_streams_cross_with_other_libraries_on_any_host(codec, threads):
     assert not (packed.offsets % 16).any()
 
 
-def test_levels_trade_size_for_speed(codec):
-    sizes = [encode([TEXT], codec, level).nbytes for level in (-8, None, 9)]
-    assert sizes[0] > sizes[1] > sizes[2]
+def test_the_public_corpus_crosses_with_other_libraries(codec, data):
+    compress, decompress = THEIRS[codec]
+    files = [path.read_bytes() for path in (data / "corpus").iterdir()]
+    chunks = [bytes(chunk) for file in files for chunk in Batch.split(file, 65536)]
+    packed = plain(encode(chunks, codec))
+    assert list(map(decompress, packed, map(len, chunks))) == chunks
+    assert plain(decode(list(map(compress, files)), codec)) == files
+
+
+@pytest.mark.parametrize(
+    ("name", "levels"),
+    [("lz4", (-8, None, 9)), ("zstd", (-8, None, 9)), ("deflate", (None, 6, 12)), ("gzip", (1, 6))],
+)
+def test_levels_trade_size_for_speed(engine, name, levels):
+    sizes = [encode([TEXT], name, level).nbytes for level in levels]
+    assert sizes == sorted(set(sizes), reverse=True)
+
+
+def test_noise_fits_its_room_at_every_size_and_level(codec):
+    chunks = [NOISE[:size] for size in (*range(70), 255, 511, 4999, 5001, 10001, 65535, 65537)]
+    levels = codecs.CODECS[codec].cpu_levels
+    for level in (max(levels.lowest, -99), 12) if levels else (None,):
+        assert plain(decode(encode(chunks, codec, level), codec)) == chunks
 
 
 def test_an_empty_batch(codec):
@@ -62,7 +105,7 @@ def test_an_empty_batch(codec):
 
 
 @pytest.mark.parametrize("known", [True, False])
-def test_every_truncation_on_any_host_is_an_error_or_a_prefix(codec, known):
+def test_every_truncation_is_an_error_or_a_prefix(codec, known):
     good, whole = plain(encode([TEXT[:9], TEXT[:400]], codec))
     refused = 0
     for length in range(len(whole)):
@@ -91,10 +134,78 @@ def test_zstd_frames_that_declare_no_size():
     assert plain(decode([stream.getvalue(), two_frames], "zstd")) == [bytes(500_000), b"onetwo"]
 
 
-def test_an_absurd_declared_size_is_refused():
-    frame = b"\x28\xb5\x2f\xfd\xe0" + (1 << 40).to_bytes(8, "little") + b"\x01\x00\x00"
-    with pytest.raises(InputError, match="chunk 0"):
-        decode([frame], "zstd")
+def test_gzip_files_as_people_save_them(engine):
+    named = io.BytesIO()
+    with gzip.GzipFile("a name.txt", "wb", fileobj=named) as file:
+        file.write(TEXT[:999])
+    twice, uneven = gzip.compress(b"same") * 2, named.getvalue() + gzip.compress(b"")
+    assert plain(decode([named.getvalue(), twice], "gzip")) == [TEXT[:999], b"samesame"]
+    assert plain(decode([uneven], "gzip")) == [TEXT[:999]]
+
+
+@pytest.mark.parametrize(
+    ("name", "stream", "cause"),
+    [
+        ("lz4", lz4.frame.compress(TEXT[:99]), "an LZ4 frame"),
+        ("snappy", bytes(cramjam.snappy.compress(TEXT[:99])), "in Snappy's framing format"),
+        ("deflate", gzip.compress(TEXT[:99], mtime=0), "gzip, and not raw deflate"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_container_is_named(name, stream, cause):
+    with pytest.raises(InputError, match=f"chunk 0 is {cause}"):
+        decode([stream], name)
+
+
+@pytest.mark.parametrize(
+    ("name", "stream", "sizes"),
+    [
+        ("zstd", b"\x28\xb5\x2f\xfd\xe0" + (1 << 30).to_bytes(8, "little") + b"\x01\0\0", None),
+        ("snappy", b"\x80\x80\x80\x80\x04\x00a", None),
+        ("gzip", gzip.compress(b"a", mtime=0)[:-4] + (1 << 30).to_bytes(4, "little"), None),
+        ("cascaded", b"\xd2\x43\x01\x04" + (1 << 30).to_bytes(4, "little") + bytes(64), None),
+        ("lz4", b"\x10a", [1 << 30]),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_an_absurd_size_is_refused_before_it_is_allocated(name, stream, sizes):
+    decode(encode([b"compile first"], name), name)
+    tracemalloc.start()
+    try:
+        with pytest.raises(InputError, match="chunk 0 is cut short, corrupt"):
+            decode([stream], name, sizes)
+        assert tracemalloc.get_traced_memory()[1] < 1 << 24
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("name", ["lz4", "snappy", "gzip", "zstd"])
+def test_our_size_scanners_survive_mutation_on_any_host(name):
+    chunks = [TEXT[:300], bytes(900), NOISE[:280] * 2]
+    streams = list(map(THEIRS[name][0], chunks))
+    damaged = list(mutants(streams, 1500))
+    found = sizing.loop.run(sizing._SCANNERS[name], Batch._of(streams + damaged)).tolist()
+    assert found[:3] == list(map(len, chunks))
+    assert min(found) < 0
+    for stream, size in zip(damaged, found[3:], strict=True):
+        assert size <= sizing.MAX_RATIOS[name] * len(stream)
+        if name == "lz4":
+            contents = lz4_by_the_book(stream, 1 << 20)
+            assert size == (-1 if contents is None else len(contents))
+
+
+@pytest.mark.parametrize("name", ["lz4", "deflate", "cascaded"])
+def test_no_python_runs_for_each_chunk(name):
+    if name != "cascaded" and not system.load(name):
+        pytest.skip(f"this system has no library for {name}")
+
+    def calls(chunk_size):
+        with cProfile.Profile() as profile:
+            decode(encode(Batch.split(TEXT, chunk_size), name), name)
+        return sum(entry.callcount for entry in profile.getstats())
+
+    calls(1024)  # This compiles.
+    assert calls(16) < calls(16384) + 100
 
 
 @settings(max_examples=60)
@@ -119,6 +230,13 @@ def test_a_batch_is_a_sequence_over_any_buffer():
     [
         (lambda: encode([b"a"], "brotli"), "no codec"),
         (lambda: encode([b"a"], "lz4", 13), "no level 13"),
+        (lambda: encode([b"a"], "snappy", 1), "no level 1; it has none"),
+        (lambda: encode([b"a"], "zstd", type="int32"), "takes no type"),
+        (lambda: encode([b"a"], "cascaded", type="float32"), "no type 'float32'"),
+        (lambda: encode([b"a"], "ans"), "nvCOMP's own format"),
+        (lambda: decode([b"a"], "bitcomp"), "nvCOMP's own format"),
+        (lambda: encode([b"a"], "lz4", device="cuda:9"), "no device"),
+        (lambda: encode(Batch.split(np.empty(2**31, "u1"), 2**31), "lz4"), "chunk 0 .* limit"),
         (lambda: encode(b"abc", "lz4"), "Batch.split"),
         (lambda: encode(np.zeros(9, "u1"), "lz4"), "Batch.split"),
         (lambda: encode(["text"], "lz4"), "not str"),
@@ -132,10 +250,3 @@ def test_a_batch_is_a_sequence_over_any_buffer():
 def test_bad_arguments(call, message):
     with pytest.raises(InputError, match=message):
         call()
-
-
-def test_the_check_notices_one_wrong_byte():
-    original = Batch.split(TEXT, 4096)
-    packed = encode(Batch.split(TEXT[:9000] + b"#" + TEXT[9001:], 4096), "lz4")
-    with pytest.raises(WrongResultError, match="chunk 2 differs"):
-        reference.check_packed(packed, packed.sizes, original, wheel.WheelEngine("lz4", 1))

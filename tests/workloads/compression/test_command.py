@@ -1,10 +1,9 @@
 import gzip
 
-import numpy as np
 import pytest
 
 import roofmark
-from roofmark.workloads.compression import corpus, encode
+from roofmark.workloads.compression import encode
 
 
 def test_each_file_is_chunked_on_its_own(measure, tmp_path):
@@ -25,32 +24,19 @@ def test_each_file_is_chunked_on_its_own(measure, tmp_path):
     assert "b.gz is in a format that is usually compressed" in results[0]["warnings"][0]
 
 
-def test_a_level_is_left_out_of_the_codecs_that_lack_it(measure):
-    results = measure("compress", "--size", "20000", "--level", "1,15")
-    found = [(row["params"]["codec"], row["params"]["level"]) for row in results[::2]]
-    assert found == [("lz4", 1), ("zstd", 1), ("zstd", 15)]
-
-
 def test_nothing_to_compress(command, tmp_path):
     outcome = command("compress", tmp_path)
     assert outcome.status == 2
     assert "no bytes" in outcome.err
 
 
-def test_the_corpus_is_seeded_and_its_kinds_differ():
-    ratios = {
-        kind: 2**20 / encode([corpus.generate(kind, 2**20, 1)], "zstd").nbytes
-        for kind in corpus.KINDS
-    }
-    assert ratios["random"] < 1 < 2 < ratios["text"] < ratios["columns"]
-    assert ratios["random"] < ratios["mixed"] < ratios["columns"]
-    assert np.array_equal(corpus.generate("mixed", 999, 1), corpus.generate("mixed", 999, 1))
-    assert not np.array_equal(corpus.generate("mixed", 999, 1), corpus.generate("mixed", 999, 2))
-
-
 def test_the_public_corpus_beside_the_wheel(measure, data):
-    results = measure("compress", data / "corpus", "--peers")
-    assert [row["verified"] for row in results] == [True] * 8
+    results = measure("compress", data / "corpus", "--level", "1", "--peers")
+    assert [row["verified"] for row in results] == [True] * 22
+    assert {row["implementation"] for row in results} == {"roofmark", "cramjam", "deflate"}
+    best = max(results, key=lambda row: row["metrics"]["ratio"])
+    assert best["metrics"]["unbeaten"]
+    assert not all(row["metrics"]["unbeaten"] for row in results)
     size = sum(path.stat().st_size for path in (data / "corpus").iterdir())
     assert results[0]["bytes_read"] == size
 
@@ -66,3 +52,21 @@ def test_the_run_file_is_not_an_input_and_outlives_a_run_of_nothing(command, tmp
         == 0
     )
     assert roofmark.load(path).results[0].bytes_read == 3
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("--codec ans", "nvCOMP's own format"),
+        ("--codec cascaded --type float16", "cascaded has no type 'float16'"),
+        ("--compressed", "needs one --codec"),
+        ("--pages", "name some"),
+        (f"{__file__} --pages --multiple-of 4", "cannot be padded"),
+        ("--duplicate 0", "--duplicate"),
+    ],
+    ids=lambda value: value[-20:],
+)
+def test_options_that_cannot_be_met(command, arguments, message):
+    outcome = command("compress", *arguments.split(), "--device", "cpu")
+    assert (outcome.status, outcome.out) == (2, "")
+    assert message in outcome.err

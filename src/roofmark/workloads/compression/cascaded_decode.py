@@ -10,6 +10,7 @@ from typing import Any
 from roofmark.backends.cpu import jit, simd
 from roofmark.backends.cpu.native import address, copy_bytes
 from roofmark.workloads.compression import lanes
+from roofmark.workloads.compression.batch import ALIGNMENT
 from roofmark.workloads.compression.cascaded_encode import AREA_BYTES, LENGTHS
 from roofmark.workloads.compression.cascaded_format import (
     BLOCK_HEAD_BYTES,
@@ -20,8 +21,21 @@ from roofmark.workloads.compression.cascaded_format import (
     WORD,
     packed_bytes,
 )
-from roofmark.workloads.compression.lanes import ROW_BYTES, U8, U16, U32, read, write
+from roofmark.workloads.compression.lanes import ROW_BYTES, U8, U16, U32, read
 from roofmark.workloads.compression.loop import FAILED
+
+_QUARTER_LINE = simd.Vector("u8", ALIGNMENT, ALIGNMENT)
+
+
+@jit.inline
+def _copy_out(room: Any, at: int, scratch: Any, start: int, size: int, streaming: int) -> None:
+    """Stores that pass the caches need not read the line first."""
+    streamed = (
+        size // ALIGNMENT * ALIGNMENT if streaming and address(room, at) % ALIGNMENT == 0 else 0
+    )
+    for place in range(0, streamed, ALIGNMENT):
+        simd.stream(room, at + place, simd.load(_QUARTER_LINE, scratch, start + place))
+    copy_bytes(address(room, at + streamed), address(scratch, start + streamed), size - streamed)
 
 
 @functools.cache
@@ -57,7 +71,7 @@ def _unpacker(size: int) -> jit.Function:
 
 @functools.cache
 def decoder(size: int) -> jit.Function:
-    """For streams of integers of this many bytes."""
+    """For streams of integers of this many bytes. Its setting is whether to stream."""
     kind, unpack_values, unpack_lengths = lanes.row(size), _unpacker(size), _unpacker(2)
 
     @jit.inline
@@ -70,21 +84,24 @@ def decoder(size: int) -> jit.Function:
                 return FAILED
             values = simd.splat(kind, read(kind, scratch, start + run * size))
             place, count = spare + count * size, count + length
+            simd.store(scratch, place, values)
+            place &= -ROW_BYTES
             while True:
-                simd.store(scratch, place, values)
                 simd.store(scratch, place + ROW_BYTES, values)
+                simd.store(scratch, place + 2 * ROW_BYTES, values)
                 place += 2 * ROW_BYTES
-                if place >= spare + count * size:
+                if place + ROW_BYTES >= spare + count * size:
                     break
         return count
 
     @jit.inline
     def add_deltas(scratch: Any, start: int, count: int, spare: int, first: int) -> None:
-        write(kind, scratch, spare, first)
+        """Each value is the sum of the deltas before its place, which keeps the stores aligned."""
         carried = simd.splat(kind, first)
-        for place in range(0, count * size, ROW_BYTES):
-            sums = lanes.running_sum(simd.load(kind, scratch, start + place))
-            simd.store(scratch, spare + size + place, sums + carried)
+        for place in range(0, (count + 1) * size, ROW_BYTES):
+            deltas = simd.load(kind, scratch, start + place)
+            sums = lanes.running_sum(deltas)
+            simd.store(scratch, spare + place, lanes.subtract(sums, deltas) + carried)
             carried = carried + lanes.last_in_all(sums)
 
     @jit.inline
@@ -127,8 +144,10 @@ def decoder(size: int) -> jit.Function:
             start = FAILED if stop > len(chunk) else decode_block(chunk, at, stop, count, scratch)
             if start < 0:
                 return FAILED
-            copy_bytes(address(room, first * size), address(scratch, start), count * size)
+            _copy_out(room, first * size, scratch, start, count * size, settings[0])
             at = stop
+        if settings[0]:
+            simd.fence()
         if at + total % size != len(chunk):
             return FAILED
         copy_bytes(address(room, total - total % size), address(chunk, at), total % size)

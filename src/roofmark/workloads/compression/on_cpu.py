@@ -1,9 +1,11 @@
 """The CPU's engine for each codec: our kernels, a system library, or else a wheel."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
 
+from roofmark.backends import discovery
 from roofmark.core.errors import InputError
 from roofmark.workloads.compression import codecs, loop, system
 from roofmark.workloads.compression.batch import Batch
@@ -45,5 +47,14 @@ class CascadedEngine:
     def decoder(self, packed: Batch, room: Batch) -> Conversion:
         written = np.empty(len(packed), np.int64)
         scratch = loop.scratch_for(room, self.threads, SCRATCH_BYTES)
-        convert = decoder(self.choice.value_bytes)
-        return Conversion(loop.bind(convert, packed, room, written, scratch), room, written)
+        convert, streaming = (
+            decoder(self.choice.value_bytes),
+            room.nbytes > _cache_bytes(self.threads),
+        )
+        launch = loop.bind(convert, packed, room, written, scratch, int(streaming))
+        return Conversion(launch, room, written)
+
+
+@functools.cache
+def _cache_bytes(threads: int) -> int:
+    return discovery.shared_device("cpu").info.caches[-1].capacity_bytes(threads)

@@ -1,0 +1,178 @@
+"""Our LZ4 and cascaded kernels on every GPU, and nvCOMP on CUDA. Simulators run these too."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from roofmark import InputError
+from roofmark.core.case import Target
+from roofmark.core.errors import CannotRunError, WrongResultError
+from roofmark.workloads.compression import Batch, decode, encode, nvcomp, on_cpu, reference
+from roofmark.workloads.compression.benchmark import Sweep
+from roofmark.workloads.compression.codecs import CODECS, Choice, Passes
+from roofmark.workloads.compression.on_gpu import KernelEngine
+from tests.workloads.compression import samples
+from tests.workloads.compression.samples import NOISE, TEXT, columns, plain
+
+# Short and long literals and matches, overlapping ones, chains of them, and the rules at the end.
+LZ4_CHUNKS = [
+    b"", b"x", b"y" * 12, b"y" * 13, b"y" * 33, bytes(2900),
+    NOISE[:700] + NOISE[:300] + b"abc" * 99,
+    TEXT[:1500], np.arange(90, dtype="<i8").tobytes(), NOISE[:20] + NOISE[:19] + NOISE[20:290] * 2,
+]  # fmt: skip
+
+
+def simulated(gpu):
+    return "simulator" in gpu.info.id or "double" in gpu.info.name
+
+
+@pytest.fixture(params=["int64", "uint8", "int16", "uint32"])
+def dtype(request, gpu):
+    """Each size is a build of its own, which takes PoCL ten seconds, and a simulator is slow."""
+    if request.param not in ("int64", "uint8")[: 1 + simulated(gpu)] and (
+        simulated(gpu) or gpu.info.kind == "cpu"
+    ):
+        pytest.skip("only a real GPU tries every size")
+    return request.param
+
+
+def test_lz4_crosses_with_the_cpu_library(gpu):
+    packed = encode(LZ4_CHUNKS, "lz4", device=gpu.info.id)
+    assert plain(decode(packed, "lz4")) == LZ4_CHUNKS  # It holds blocks to the rules at the end.
+    theirs = encode(LZ4_CHUNKS, "lz4")
+    assert packed.nbytes < 1.1 * theirs.nbytes
+    assert plain(decode(theirs, "lz4", device=gpu.info.id)) == LZ4_CHUNKS
+
+
+def test_cascaded_writes_what_the_cpu_writes_and_reads_version_1(gpu, dtype):
+    size = np.dtype(dtype).itemsize
+    chunks = [*columns(dtype, 1100)[2::3], columns(dtype, 300)[7], b"", b"y" * 33, NOISE[:99]]
+    packed = encode(chunks, "cascaded", 2, dtype, device=gpu.info.id)
+    assert plain(packed) == plain(encode(chunks, "cascaded", 2, dtype))
+    streams = samples.version_1_streams(size)[::2] + plain(packed)[2:]
+    found = decode(streams, "cascaded", device=gpu.info.id)
+    assert plain(found) == columns(f"i{size}", 1100)[::2] + chunks[2:]
+
+
+def test_one_value_through_runs_and_two_deltas_with_no_packing(gpu):
+    chunks = Batch._of([np.full(200, 9, "i8"), np.arange(200) ** 2])
+    engine = KernelEngine(gpu, Choice("cascaded", None, "int64", Passes(1, 2, False)))
+    encoder = engine.encoder(chunks, Batch._allocate(engine.bound(chunks.sizes)))
+    assert encoder.run().max() < 200
+    assert list(map(reference.cascaded, encoder.output)) == plain(chunks)
+
+
+def outcomes(engine, streams, room):
+    """Some streams also go alone, so that a simulator's buffers end where they do."""
+    found = samples.decode_between_guards(engine, streams, room)
+    for stream, contents in list(zip(streams, found, strict=True))[::4]:
+        (written,) = engine.decoder(Batch._of([stream]), Batch._allocate(np.array([room]))).run()
+        assert written == (-1 if contents is None else len(contents))
+    assert None in found
+    assert any(found)
+    return found
+
+
+def test_lz4_mutants_fail_or_read_as_the_format_says(gpu):
+    chunks = [TEXT[:150] * 2, b"ab" * 150, NOISE[:275] + NOISE[:25]]
+    streams = list(samples.mutants(plain(encode(chunks, "lz4")), 48 if simulated(gpu) else 2000))
+    found = outcomes(KernelEngine(gpu, Choice("lz4")), streams, 303)
+    assert found == [samples.lz4_by_the_book(stream, 303) for stream in streams]
+
+
+def test_cascaded_mutants_fare_as_on_the_cpu(gpu):
+    sound = plain(encode(columns("i8", 150)[1:], "cascaded", 2, "int64"))
+    streams = list(samples.mutants(sound, 48 if simulated(gpu) else 2000))
+    choice = Choice("cascaded", type="int64")
+    expected = samples.decode_between_guards(on_cpu.engine(choice, 1), streams, 1203)
+    assert outcomes(KernelEngine(gpu, choice), streams, 1203) == expected
+
+
+def test_what_a_gpu_cannot_do_is_named(gpu):
+    good, cut = plain(encode([b"a", TEXT[:99]], "lz4"))
+    for call, message in (
+        (lambda **on: decode([good, cut[:-3]], "lz4", [1, 99], **on), "chunk 1 is cut short"),
+        (lambda **on: encode([b"a", bytes(2**24 + 1)], "lz4", **on), "chunk 1 .* limit of 16 MiB"),
+        (lambda **on: encode([b"a"], "lz4", 9, **on), "none on a GPU"),
+        (lambda **on: encode([b"a"], "zstd", **on), "no GPU kernel"),
+    ):
+        with pytest.raises(InputError, match=message):
+            call(device=gpu.info.id)
+    assert len(decode(encode([], "lz4", device=gpu.info.id), "lz4", device=gpu.info.id)) == 0
+
+
+def problems(gpu, codec, **options):
+    sweep = Sweep(["synthetic:columns"], [codec], [400], size=[704], peers=True, **options)
+    return [case.prepare(gpu) for case in sweep(Target(gpu.info, 1))]
+
+
+def check_that_it_passes_and_can_fail(gpu, trial):
+    assert trial.verify(gpu, 0)["uncompressed_bytes"] == trial.work.rated_bytes == 704
+    with pytest.raises(WrongResultError):
+        replace(trial, call=lambda turn: None).verify(gpu, 1)
+
+
+@pytest.mark.parametrize("codec", ["lz4", "cascaded"])
+def test_our_trials(gpu, codec):
+    for problem in problems(gpu, codec, type=["int64"], tight=True):
+        check_that_it_passes_and_can_fail(gpu, problem.ours())
+        assert {bound.kind for bound in problem.bounds} == {"reference"}
+
+
+@pytest.fixture
+def cuda(gpu, monkeypatch):
+    if gpu.info.backend != "cuda":
+        pytest.skip("nvCOMP needs CUDA")
+    try:
+        nvcomp.load()
+    except CannotRunError as error:
+        pytest.skip(str(error))
+    if simulated(gpu):
+        from tests.gpu.cuda_double import nvcomp_double
+
+        nvcomp_double.install(monkeypatch, gpu)
+    return gpu
+
+
+@pytest.mark.parametrize("codec", CODECS)
+def test_nvcomps_trials(cuda, codec):
+    if codec == "snappy" and not on_cpu.system.load(codec):
+        pytest.importorskip("cramjam")
+    for problem in problems(cuda, codec):
+        trial = problem.peers["nvcomp"]()
+        check_that_it_passes_and_can_fail(cuda, trial)
+        assert trial.metrics["library"].startswith("nvCOMP 6.")
+
+
+def test_the_nvcomp_command_line_on_cuda(cuda, command, tmp_path):
+    (tmp_path / "a").write_bytes(columns("i8", 90)[1])
+
+    def run(*flags):
+        outcome = command("compat", "nvcomp", *flags, "-f", tmp_path / "a", "-g", cuda.number)
+        return outcome.status, outcome.err
+
+    for flags, status, message in (
+        (("bitcomp", "-a", 1, "-t", "longlong"), 0, "from nvCOMP"),
+        (("cascaded", "-t", "longlong", "-o", tmp_path / "b"), 0, "from roofmark"),
+        (("cascaded", "-p", 33), 2, "no whole number of uint32 values"),
+        (("ans", "-p", 100, "-single", "true"), 2, "aligned to 16 bytes"),
+        (("ans", "-compressed", "true"), 2, "cannot be checked on the CPU"),
+    ):
+        found = run(*flags)
+        assert (found[0], message in found[1]) == (status, True), found
+
+
+def test_the_public_corpus_crosses_and_keeps_its_ratio(gpu, data):
+    if simulated(gpu):
+        pytest.skip("too slow to simulate")
+    for path in (data / "corpus").iterdir():
+        for size in (65536, 1 << 20):
+            chunks = Batch.split(path.read_bytes(), size)
+            ours, theirs = (encode(chunks, "lz4", device=on) for on in (gpu.info.id, "cpu"))
+            assert plain(decode(ours, "lz4")) == plain(chunks)
+            assert plain(decode(theirs, "lz4", device=gpu.info.id)) == plain(chunks)
+            assert 0.9 * ours.nbytes <= theirs.nbytes
+        packed = encode(chunks, "cascaded", 2, "int64", device=gpu.info.id)
+        assert plain(packed) == plain(encode(chunks, "cascaded", 2, "int64"))
+        assert plain(decode(packed, "cascaded", device=gpu.info.id)) == plain(chunks)

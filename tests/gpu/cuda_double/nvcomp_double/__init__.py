@@ -1,0 +1,46 @@
+"""nvCOMP with its GPU calls replaced. It checks arguments, alignment and workspace, not codecs."""
+
+import ctypes
+import functools
+import subprocess
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from roofmark.workloads.compression import decode, encode, nvcomp
+
+HERE = Path(__file__).parent
+_real_load = nvcomp.load
+_POINTER, _SIZE = ctypes.c_void_p, ctypes.c_size_t
+
+
+@ctypes.CFUNCTYPE(ctypes.c_long, ctypes.c_char_p, ctypes.c_int, _POINTER, _SIZE, _POINTER, _SIZE)
+def _convert(name, compressing, source, size, target, room):
+    """Standard formats go through the CPU. nvCOMP's own are stood in for by reversed bytes."""
+    codec, chunk = name.decode().lower(), ctypes.string_at(source, size)
+    if codec in nvcomp.OWN_FORMATS:
+        made = chunk[::-1]
+    else:
+        made = bytes((encode if compressing else decode)([chunk], codec)[0])
+    ctypes.memmove(target, made, min(room, len(made)))
+    return len(made)
+
+
+@functools.cache
+def library():
+    root = Path(pytest.importorskip("nvidia.libnvcomp").__file__).parent
+    with tempfile.TemporaryDirectory() as folder:
+        command = [
+            "g++", "-std=c++17", "-shared", "-fPIC", f"-I{HERE}", f"-I{root / 'include'}",
+            HERE / "library.cpp", _real_load()._name, "-o", f"{folder}/double.so",
+        ]  # fmt: skip
+        subprocess.run(command, check=True)
+        built = ctypes.CDLL(f"{folder}/double.so")
+    _POINTER.in_dll(built, "convert").value = ctypes.cast(_convert, _POINTER).value
+    return built
+
+
+def install(monkeypatch, gpu):
+    _POINTER.in_dll(library(), "expected_stream").value = gpu.stream
+    monkeypatch.setattr(nvcomp, "load", library)

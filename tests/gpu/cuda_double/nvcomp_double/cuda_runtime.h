@@ -1,0 +1,2 @@
+// All that nvCOMP's C headers need from the CUDA toolkit.
+typedef struct CUstream_st *cudaStream_t;

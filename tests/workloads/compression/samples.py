@@ -1,0 +1,97 @@
+"""Synthetic inputs that reach each path of the codecs, and seeded damage to streams."""
+
+from pathlib import Path
+
+import numpy as np
+
+from roofmark.workloads.compression import Batch, corpus, pages
+
+TEXT = corpus.generate("text", 300_000, 0).tobytes()
+NOISE = np.random.default_rng(0).bytes(70_000)
+# The inputs that have broken other tools: nothing, 33 bytes, one value, and data that grows.
+AWKWARD = [b"", b"x", b"y" * 33, bytes(200_000), NOISE, TEXT]
+# Written by version 1, for each size of integer, from `columns(dtype, 1100)` at level 2.
+VERSION_1 = Path(__file__).with_name("cascaded-v1.pages")
+
+
+def columns(dtype, count):
+    """Constant, ramp, parabola, runs, stairs, a ramp with jumps, scattered, and a ragged end."""
+    at = np.arange(count, dtype=np.uint64)
+    scattered = at * at * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(59)
+    made = [
+        at * 0 + 7, at * 3 - 50, at * at, scattered[at // 37 + at // 100], at // 24,
+        at * 3600 - at // 700 * 31424400, scattered + 100,
+    ]  # fmt: skip
+    chunks = [column.astype(dtype).tobytes() for column in made]
+    return [*chunks, chunks[4] + b"odd"]
+
+
+def version_1_streams(size):
+    streams = pages.split(np.fromfile(VERSION_1, np.uint8), "the fixture")
+    return [bytes(stream) for stream in streams if stream[3] == size]
+
+
+def plain(batch):
+    return list(map(bytes, batch))
+
+
+def mutants(streams, count, seed=0):
+    """Streams with a few bytes changed, dropped or added, or cut short."""
+    random = np.random.default_rng(seed)
+    for number in range(count):
+        stream = bytearray(streams[number % len(streams)])
+        for _ in range(random.integers(1, 3)):
+            at = int(random.integers(len(stream) or 1))
+            match random.integers(8):
+                case 0:
+                    del stream[at:]
+                case 1:
+                    del stream[at : at + 8]
+                case 2:
+                    stream[at:at] = random.bytes(8)
+                case 3 | 4:
+                    stream[at : at + 1] = bytes([random.choice([0, 1, 15, 64, 240, 255])])
+                case _ if stream:
+                    stream[at] ^= 1 << random.integers(8)
+        yield bytes(stream)
+
+
+def decode_between_guards(engine, streams, room):
+    """Each stream's contents, or None. The bytes on both sides of its room must not change."""
+    guarded = [each for stream in streams for each in (stream, b"")]
+    target = Batch._allocate(np.array([16, *[room, 16] * len(streams)]), tight=True)
+    target.buffer[:] = 0xA5
+    decoder = engine.decoder(Batch._of([b"", *guarded]), target)
+    decoder.send()
+    written = decoder.run()
+    assert set(plain(target[::2])) == {b"\xa5" * 16}
+    assert (written[::2] < 0).all()
+    assert (written <= room).all()
+    pairs = zip(target[1::2], written[1::2], strict=True)
+    return [bytes(chunk[:size]) if size >= 0 else None for chunk, size in pairs]
+
+
+def lz4_by_the_book(block, room):
+    """A raw block's contents, or None if it is broken or makes more than `room` bytes."""
+    stream, made = iter(block), bytearray()
+
+    def length(start):
+        more = start == 15
+        while more:
+            start += (byte := next(stream))
+            more = byte == 255
+        return start
+
+    try:
+        while len(made) <= room:
+            token = next(stream)
+            made += bytes([next(stream) for _ in range(length(token >> 4))])
+            if (low := next(stream, None)) is None:
+                return bytes(made) if len(made) <= room else None
+            if not 0 < (offset := low | next(stream) << 8) <= len(made):
+                return None
+            for _ in range(length(token & 15) + 4):
+                made.append(made[-offset])
+    except StopIteration:
+        pass
+    return None

@@ -1,0 +1,119 @@
+"""`roofmark compat nvcomp`, where there is no GPU."""
+
+import csv
+import re
+
+import pytest
+
+from roofmark.backends import discovery
+from roofmark.backends.cpu.device import CpuDevice
+from roofmark.workloads.compression import Batch, encode
+from tests.workloads.compression.samples import TEXT, columns
+
+
+@pytest.fixture
+def nvcomp(command, tmp_path, monkeypatch):
+    monkeypatch.setattr(
+        discovery, "inventory", lambda *named, real=discovery.inventory: real(("cpu",))
+    )
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a").write_bytes(TEXT[:152_089])
+    (tmp_path / "b c").write_bytes(TEXT[:33])
+    return lambda line, *more: command("compat", "nvcomp", *line.split(), *more)
+
+
+def table(outcome, separator=","):
+    assert outcome.status == 0, outcome.err
+    (row,) = csv.DictReader(outcome.out.splitlines(), delimiter=separator)
+    return row
+
+
+@pytest.mark.parametrize("codec", ["lz4", "snappy", "deflate", "gzip", "zstd"])
+def test_the_text_output(nvcomp, codec, monkeypatch):
+    """With a clock that gives 1 ms to warm up, and then 2, 4 and 6 ms."""
+    ticks, real = iter([1e-3, 2e-3, 4e-3, 6e-3] * 2), CpuDevice.time
+    monkeypatch.setattr(CpuDevice, "time", lambda *given: real(*given) and next(ticks))
+    outcome = nvcomp(f"{codec} -f a -i 3")
+    size = encode(Batch.split(TEXT[:152_089], 65536), codec).nbytes
+    assert outcome.out.splitlines() == [
+        "----------",
+        "files: 1",
+        "uncompressed (B): 152089",
+        f"comp_size: {size}, compressed ratio: {152089 / size:.4f}",
+        "compression throughput (GB/s): 0.0380",
+        "decompression throughput (GB/s): 0.0380",
+    ]
+    assert "running on the CPU" in outcome.err
+
+
+def test_the_table(nvcomp):
+    row = table(nvcomp("lz4 -c true -e true -x 2 -m 8 -p 64k -w 0 -f a", "b c"), "\t")
+    assert list(row.items())[:7] == [
+        ("Files", "2"), ("Duplicate data", "2"), ("Size in MB", "0.304272"), ("Pages", "8"),
+        ("Avg page size in KB", "38.034"), ("Max page size in KB", "65.536"),
+        ("Ucompressed size in bytes", "304272"),
+    ]  # fmt: skip
+    assert list(row)[7:] == [
+        "Compressed size in bytes",
+        "Compression ratio",
+        "Compression throughput (uncompressed) in GB/s",
+        "Decompression throughput (uncompressed) in GB/s",
+    ]
+    assert all(re.fullmatch(r"\d+\.\d\d", value) for value in list(row.values())[8:])
+
+
+@pytest.mark.parametrize("codec", ["lz4", "deflate", "cascaded"])
+def test_its_output_reads_back(nvcomp, tmp_path, codec):
+    written = table(nvcomp(f"{codec} -f a -o pages -c true"))
+    read = table(nvcomp(f"{codec} -f pages -s true -compressed true -o back -c true"))
+    assert list(read.values())[:9] == list(written.values())[:9]
+    assert read["Compression throughput (uncompressed) in GB/s"] == "0.00"
+    assert (tmp_path / "back").read_bytes() == TEXT[:152_089]
+    assert nvcomp(f"{codec} -f pages -s true -compressed true -single true -o part").status == 0
+    parts = sorted(tmp_path.glob("part*"))
+    assert [path.name for path in parts] == ["part.0", "part.1", "part.2"]
+    assert b"".join(path.read_bytes() for path in parts) == TEXT[:152_089]
+
+
+def test_each_codecs_own_flags_have_their_effect(nvcomp, tmp_path):
+    (tmp_path / "ramp").write_bytes(columns("i8", 5000)[5])
+
+    def size(line):
+        return int(table(nvcomp(f"{line} -c true"))["Compressed size in bytes"])
+
+    flags = "-r 0 -d 0 -b 0", "-r 0 -d 0", "-r 0", ""
+    sizes = [size(f"cascaded -f ramp -t longlong {each}") for each in flags]
+    assert sizes[0] > 40_000 > sizes[1] >= sizes[2] > sizes[3]
+    assert size("deflate -f a") > size("deflate -f a -a 5")
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("", "name a codec"),
+        ("brotli -f a", "not one of lz4"),
+        ("lz4", "-f/--input_file"),
+        ("lz4 -f missing", "does not exist"),
+        ("lz4 -f a -i 0", "--iteration_count"),
+        ("lz4 -f a -p 0", "--chunk_size"),
+        ("lz4 -f a -m 0", "--multiple_of"),
+        ("lz4 -f a -c yes", "not one of true, false"),
+        ("lz4 -f a -m 2 -s true", "cannot be padded"),
+        ("lz4 -f a -s true", "no page file"),
+        ("lz4 -f a -compressed true", "a: chunk 0 is cut short"),
+        ("lz4 -f a -g 0", "there is no GPU 0"),
+        ("lz4 -f a -o a", "both an input and the output"),
+        ("lz4 -f a -x 999999999", "of memory"),
+        ("zstd -f a -t int", "unrecognized arguments"),
+        ("bitcomp -f a", "needs nvCOMP"),
+    ],
+)
+def test_bad_usage_is_one_last_line_and_status_2(nvcomp, line, message):
+    outcome = nvcomp(line)
+    assert (outcome.status, outcome.out) == (2, "")
+    assert message in outcome.err.splitlines()[-1]
+
+
+def test_help(nvcomp):
+    outcome = nvcomp("cascaded -?")
+    assert (outcome.status, "--num_rles" in outcome.out) == (0, True)

@@ -1,0 +1,203 @@
+"""From the planner's options to checked rows, in this process."""
+
+import struct
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import zstandard
+
+from roofmark import InputError
+from roofmark.core.case import Target
+from roofmark.core.errors import WrongResultError
+from roofmark.core.units import GIB, MIB
+from roofmark.runner.execute import Job, execute
+from roofmark.workloads.compression import Batch, corpus, decode, encode, reference
+from roofmark.workloads.compression.benchmark import Sweep
+from tests.workloads.compression.samples import TEXT, plain
+
+
+def paged(*chunks):
+    return b"".join(struct.pack("<Q", len(chunk)) + chunk for chunk in chunks)
+
+
+@pytest.fixture
+def plan(cpu, tmp_path):
+    """Write these files to a folder, and plan for it."""
+
+    def cases(contents, target=None, **options):
+        for name, content in contents.items():
+            (tmp_path / name).write_bytes(content)
+        options = {"inputs": [str(tmp_path)], "codec": ["lz4"], "brief": False} | options
+        return list(Sweep(**options)(target or Target(cpu.info, 2)))
+
+    return cases
+
+
+@pytest.fixture
+def row(cpu):
+    return lambda case: execute(Job(case, 1e-3), cpu, lambda stage: None)[0]
+
+
+def chunks_of(case):
+    return plain(case.input.load(2).batch)
+
+
+def test_padding_comes_before_chunking_and_duplication_after(plan):
+    files = {"a": b"1234567", "b": b"xy"}
+    case, _ = plan(files, chunk_size=[3], multiple_of=[5], duplicate=[3])
+    assert chunks_of(case) == [b"123", b"456", b"7\0\0", b"\0", b"xy\0", b"\0\0"] * 3
+    assert (case.params["multiple_of"], case.params["duplicate"]) == (5, 3)
+
+
+def test_pages_are_the_chunks(plan, row):
+    case, back = plan({"a": paged(TEXT[:70_000], b"", b"abc"), "b": paged(b"d")}, pages=True)
+    assert chunks_of(case) == [TEXT[:70_000], b"", b"abc", b"d"]
+    assert "chunk_size" not in case.params
+    assert (row(back).verified, row(back).bytes_written) == (True, 70_004)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (paged(b"abc", b"defg")[:-1], "page 1 claims 4 bytes, and 3 are left"),
+        (paged(b"abc") + b"\1\0", "page 1 has no whole size"),
+        (b"\xff" * 9, f"page 0 claims {2**64 - 1} bytes"),
+        (struct.pack("<Q", 2**63 - 1) + b"a", f"page 0 claims {2**63 - 1} bytes"),
+        (paged(b"", b""), "are empty"),
+    ],
+    ids=["cut", "half a size", "negative", "absurd", "empty"],
+)
+def test_a_bad_page_file_is_refused_on_any_host(plan, content, cause):
+    with pytest.raises(InputError, match=cause):
+        chunks_of(plan({"a": content}, pages=True)[0])
+
+
+def test_compressed_files_are_whole_streams_rated_on_what_they_decode_to(plan, row):
+    stream = zstandard.compress(TEXT)
+    (case,) = plan({"a.zst": stream}, codec=["zstd"], compressed=True, chunk_size=[100])
+    result = row(case)
+    assert (result.case, result.items, result.bytes_read) == ("zstd/decompress", 1, len(stream))
+    assert result.metrics["ratio"] == len(TEXT) / len(stream)
+    assert result.gb_per_s == len(TEXT) / result.median_s / 1e9
+    assert not {"level", "chunk_size"} & set(result.params)
+    assert not any("compressed already" in warning for warning in result.warnings)
+    with pytest.raises(InputError, match=r"b\.zst: chunk 1 is cut short"):
+        row(*plan({"b.zst": stream[:-9]}, codec=["zstd"], compressed=True))
+
+
+@pytest.mark.parametrize("codec", ["lz4", "cascaded"])
+def test_written_pages_read_back_to_the_input(plan, row, tmp_path_factory, codec):
+    packed, back = (tmp_path_factory.mktemp("out") / name for name in ("pages", "back"))
+    options = {"codec": [codec], "type": ["int64"], "tight": True}
+    for case in plan({"a": TEXT}, chunk_size=[70_001], output=packed, **options):
+        assert row(case).verified
+    expected = encode(Batch.split(TEXT, 70_001), codec, type="int64" * (codec != "lz4") or None)
+    assert packed.read_bytes() == paged(*plain(expected))
+    (case,) = plan({}, inputs=[str(packed)], pages=True, compressed=True, output=back, **options)
+    assert row(case).params["tight"]
+    assert back.read_bytes() == TEXT
+
+
+def test_an_output_never_replaces_an_input(plan, tmp_path, tmp_path_factory):
+    link = tmp_path_factory.mktemp("out") / "link"
+    link.symlink_to(tmp_path / "a")
+    for output, cause in (
+        (tmp_path / "a", "both an input and the output"),
+        (link, "both an input and the output"),
+        (tmp_path, "not a regular file"),
+        (tmp_path / "no" / "such", "cannot write"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            plan({"a": TEXT}, output=output)
+    with pytest.raises(InputError, match="one input and one --codec"):
+        plan({}, output=tmp_path / "b", level=[1, 2])
+    assert [(path.name, path.read_bytes()) for path in tmp_path.iterdir()] == [("a", TEXT)]
+
+
+def test_a_folder_too_big_to_hold_is_sampled_by_the_seed(plan, cpu, tmp_path):
+    files = {name: np.arange(n << 20, n + 1 << 20, dtype="u4") for n, name in enumerate("abcd")}
+    small = Target(cpu.info, 2, room_bytes=20 * MIB)
+    case, _ = plan(files, small)
+    whole = plain(Batch.split(np.concatenate(list(files.values())), 65536))
+    taken = chunks_of(case)
+    assert (case.params["sample"], len(taken)) == (4 * MIB, 64)
+    assert taken == [chunk for chunk in whole if chunk in set(taken)]
+    assert "sample of about 4 MiB out of 16 MiB" in case.input.load(2).warnings[0]
+    assert chunks_of(plan({}, replace(small, seed=1))[0]) != taken
+    assert b"".join(chunks_of(plan({}, small, chunk_size=[4096])[0])) == b"".join(taken)
+    assert "sample" not in plan({}, small, sample=[None])[0].params
+    assert "sample" not in plan({}, small, inputs=[str(tmp_path / n) for n in files])[0].params
+
+
+def test_a_huge_file_is_sampled_or_refused_without_being_read(plan, row, tmp_path):
+    with (tmp_path / "holes").open("wb") as file:
+        file.truncate(1024 * GIB)
+    assert len(chunks_of(plan({}, sample=[2 * MIB])[0])) == 32
+    assert "TiB of memory" in row(plan({}, sample=[None], chunk_size=[1])[0]).reason
+
+
+def test_files_with_no_choices_get_a_survey(plan):
+    cases = plan({"a": TEXT}, codec=[])
+    tried = {(c.params["codec"], c.params.get("level"), c.params["chunk_size"]) for c in cases}
+    assert {codec for codec, _, _ in tried} == {
+        "lz4", "snappy", "deflate", "gzip", "zstd", "cascaded",
+    }  # fmt: skip
+    assert {("zstd", 9, 65536), ("lz4", 1, 4096), ("zstd", 1, MIB)} <= tried
+    assert {case.params["chunk_size"] for case in plan({}, codec=[], level=[1])} == {65536}
+
+
+def test_a_setting_is_left_out_of_codecs_that_lack_it(plan):
+    cases = plan({"a": TEXT}, codec=["lz4", "snappy", "zstd"], level=[1, 15], type=["int8"])
+    found = [(case.params["codec"], case.params.get("level")) for case in cases[::2]]
+    assert found == [("lz4", 1), ("snappy", None), ("zstd", 1), ("zstd", 15)]
+    assert not any("type" in case.params for case in cases)
+
+
+def test_results_per_file(plan, tmp_path):
+    cases = plan({"a": b"1", "b": b"22", "empty": b""}, per_file=True)[::2]
+    assert [(case.params["input"], chunks_of(case)) for case in cases] == [
+        (str(tmp_path / "a"), [b"1"]), (str(tmp_path / "b"), [b"22"]),
+    ]  # fmt: skip
+
+
+@pytest.mark.parametrize("direction", [0, 1])
+@pytest.mark.parametrize("fault", ["idle", "one byte"])
+def test_the_checks_can_fail(plan, cpu, direction, fault):
+    trial = plan({"a": bytes(999) + TEXT})[direction].prepare(cpu).ours()
+    trial.verify(cpu, 0)
+    conversion = next(
+        cell.cell_contents
+        for cell in trial.check.__closure__
+        if hasattr(cell.cell_contents, "room")
+    )
+
+    def faulty(turn):
+        before = conversion.room.buffer.copy()
+        trial.call(turn)
+        if fault == "idle":
+            conversion.room.buffer[:] = before
+        else:
+            conversion.room.buffer[conversion.room.offsets[2] + 5] ^= 1
+
+    with pytest.raises(WrongResultError):
+        replace(trial, call=faulty).verify(cpu, 1)
+
+
+@pytest.mark.parametrize("codec", ["lz4", "gzip", "cascaded"])
+def test_the_other_decoder_notices_one_wrong_byte(codec):
+    packed = encode(Batch.split(TEXT[:9000] + b"#" + TEXT[9001:], 4096), codec)
+    assert b"#" in bytes(decode(packed, codec)[2])
+    with pytest.raises(WrongResultError, match="chunk 2 otherwise"):
+        reference.check_sample(codec, packed, Batch.split(TEXT, 4096))
+
+
+def test_the_corpus_is_seeded_and_its_kinds_differ():
+    ratios = {
+        kind: 2**20 / encode([corpus.generate(kind, 2**20, 1)], "zstd").nbytes
+        for kind in corpus.KINDS
+    }
+    assert ratios["random"] < 1 < 2 < ratios["text"] < ratios["columns"]
+    assert ratios["random"] < ratios["mixed"] < ratios["columns"]
+    assert np.array_equal(corpus.generate("mixed", 999, 1), corpus.generate("mixed", 999, 1))
+    assert not np.array_equal(corpus.generate("mixed", 999, 1), corpus.generate("mixed", 999, 2))
