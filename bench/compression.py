@@ -20,13 +20,13 @@ from roofmark.core.units import KIB, format_bytes, format_figure
 from roofmark.report import labels
 from roofmark.runner.execute import Job
 from roofmark.runner.supervisor import Supervisor
-from roofmark.workloads.compression import Batch, corpus, decode, encode
+from roofmark.workloads.compression import Batch, corpus, decode, encode, system
 from roofmark.workloads.compression.benchmark import Sweep
 
 DATA = Path(os.environ.get("ROOFMARK_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
 ROUNDS = 5
 BUDGET_S = 0.3
-TARGETS = {1: 0.97, 2: 1.7 * 0.97}  # Of the program's one thread.
+TARGETS = {1: 0.97, 2: 1.7}  # Of the program's one thread.
 
 
 def rows() -> Iterator[Row]:
@@ -65,7 +65,8 @@ def beside_program(codec: str, path: Path) -> Iterator[Row]:
 
 
 def beside_wheels(path: Path) -> Iterator[Row]:
-    arguments = "compress", str(path), "--codec", "lz4,snappy,deflate,zstd", "--chunk-size", "4KiB"
+    present = [codec for codec in ("lz4", "snappy", "deflate", "zstd") if system.load(codec)]
+    arguments = "compress", str(path), "--codec", ",".join(present), "--chunk-size", "4KiB"
     for ours, others in peers.cases(*arguments, threads=[peers.all_threads()]):
         (other,) = others.values()
         yield _compared(ours, [(ours.gb_per_s, other.gb_per_s)], other.metrics["library"])

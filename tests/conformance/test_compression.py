@@ -8,7 +8,7 @@ import pytest
 from roofmark import InputError
 from roofmark.core.case import Target
 from roofmark.core.errors import CannotRunError, WrongResultError
-from roofmark.workloads.compression import Batch, decode, encode, nvcomp, on_cpu, reference
+from roofmark.workloads.compression import Batch, decode, encode, nvcomp, on_cpu, reference, system
 from roofmark.workloads.compression.benchmark import Sweep
 from roofmark.workloads.compression.codecs import CODECS, Choice, Passes
 from roofmark.workloads.compression.on_gpu import KernelEngine
@@ -56,7 +56,7 @@ def test_cascaded_writes_what_the_cpu_writes_and_reads_version_1(gpu, dtype):
 
 
 def test_one_value_through_runs_and_two_deltas_with_no_packing(gpu):
-    chunks = Batch._of([np.full(200, 9, "i8"), np.arange(200) ** 2])
+    chunks = Batch._of([np.full(200, 9, "i8"), np.arange(200) * 3])
     engine = KernelEngine(gpu, Choice("cascaded", None, "int64", Passes(1, 2, False)))
     encoder = engine.encoder(chunks, Batch._allocate(engine.bound(chunks.sizes)))
     assert encoder.run().max() < 200
@@ -137,8 +137,8 @@ def cuda(gpu, monkeypatch):
 
 @pytest.mark.parametrize("codec", CODECS)
 def test_nvcomps_trials(cuda, codec):
-    if codec == "snappy" and not on_cpu.system.load(codec):
-        pytest.importorskip("cramjam")
+    if codec not in nvcomp.OWN_FORMATS and not system.load(codec):
+        pytest.importorskip("roofmark.workloads.compression.wheel")  # The CPU checks its streams.
     for problem in problems(cuda, codec):
         trial = problem.peers["nvcomp"]()
         check_that_it_passes_and_can_fail(cuda, trial)

@@ -116,7 +116,7 @@ def _workload_block(results: list[Result], console: Console) -> RenderableType:
             "red" if result.status == "failed" else "dim",
         )
         for result in results
-        if result.status != "ok"
+        if result.status != "ok" and not (ratios and _left_to_a_peer(result, measured))
     ]
     # A peer's codec is a choice like any of ours.
     ours = [
@@ -127,6 +127,13 @@ def _workload_block(results: list[Result], console: Console) -> RenderableType:
     more = details.renderables(results[0].workload, ours)
     notes[:0] = [Text(_UNBEATEN_NOTE, "dim")] * marked
     return Group(heading, Padding.indent(Group(*[table] * bool(measured), *notes, *more), 2))
+
+
+def _left_to_a_peer(result: Result, measured: list[Result]) -> bool:
+    """A codec that we have no kernel for needs no note, once a peer's row stands for it."""
+    return (result.implementation, result.status) == (OURS, "skipped") and any(
+        (r.case, r.params) == (result.case, result.params) for r in measured
+    )
 
 
 def _label(result: Result, shared: dict[str, Any], results: list[Result]) -> str:

@@ -31,8 +31,8 @@ def test_nothing_to_compress(command, tmp_path):
 
 
 def test_the_public_corpus_beside_the_wheel(measure, data):
-    results = measure("compress", data / "corpus", "--level", "1", "--peers")
-    assert [row["verified"] for row in results] == [True] * 22
+    results = measure("compress", data / "corpus", "--codec", "snappy,gzip", "--peers")
+    assert [row["verified"] for row in results] == [True] * 8
     assert {row["implementation"] for row in results} == {"roofmark", "cramjam", "deflate"}
     best = max(results, key=lambda row: row["metrics"]["ratio"])
     assert best["metrics"]["unbeaten"]

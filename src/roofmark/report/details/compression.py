@@ -35,6 +35,8 @@ def renderables(rows: Labelled) -> Iterator[RenderableType]:
         yield Padding.indent(table, 2)
     if libraries := dict.fromkeys(r.metrics["library"] for r in results if "library" in r.metrics):
         yield Text(printable(f"libraries: {', '.join(libraries)}"), "dim")
+    if results[0].device.startswith("cuda") and all(r.implementation == OURS for r in results):
+        yield Text("With --peers and the `nvcomp` extra, nvCOMP's nine codecs run too.", "dim")
 
 
 def _choice(result: Result) -> str:

@@ -50,9 +50,9 @@ class Sweep:
         if self.compressed and len(self.codec) != 1:
             raise InputError("--compressed needs one --codec, to say what the inputs hold")
         chosen = self._codecs(target)
-        if not self.compressed:
-            self._check_applicable(chosen, target)
         usable = [codec for codec in chosen if self._runs(codec, target)]
+        if not self.compressed:
+            self._check_applicable(usable, target)
         planned: Iterable[tuple[Input, Choice]] = (
             (self._laid_out(given, chunk_size, target), choice)
             for given in self._inputs(target)

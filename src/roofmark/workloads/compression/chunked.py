@@ -53,6 +53,8 @@ def measure(request: Request, say: Callable[[str], None]) -> Figures:
     choice = request.choice if through_nvcomp else _our_choice(request.choice, say)
     with device.active():
         bench = Bench.load(device, given, choice, threads, request.tight)
+        if through_nvcomp and not choice.passes.packing:
+            say("nvCOMP 6 always packs bits, so -b 0 has no effect")
         for warning in given.load(threads).warnings:
             say(f"warning: {warning}")
         engine = nvcomp.NvcompEngine(device, choice) if through_nvcomp else bench.our_engine()
