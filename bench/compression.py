@@ -12,7 +12,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import roofmark
-from bench import peers
 from bench.tables import Row, verdict
 from roofmark import Result
 from roofmark.core.case import Target
@@ -66,10 +65,11 @@ def beside_program(codec: str, path: Path) -> Iterator[Row]:
 
 def beside_wheels(path: Path) -> Iterator[Row]:
     present = [codec for codec in ("lz4", "snappy", "deflate", "zstd") if system.load(codec)]
-    arguments = "compress", str(path), "--codec", ",".join(present), "--chunk-size", "4KiB"
-    for ours, others in peers.cases(*arguments, threads=[peers.all_threads()]):
-        (other,) = others.values()
-        yield _compared(ours, [(ours.gb_per_s, other.gb_per_s)], other.metrics["library"])
+    cpu = roofmark.devices()[0]
+    with Supervisor(cpu, timeout_s=300) as supervisor:
+        for case in Sweep([str(path)], present, [4 * KIB])(Target(cpu, cpu.threads)):
+            ours, wheel = supervisor.run(Job(case, BUDGET_S, peers=True)).results
+            yield _compared(ours, [(ours.gb_per_s, wheel.gb_per_s)], wheel.metrics["library"])
 
 
 def cascaded_beside_lz4(path: Path) -> Iterator[Row]:

@@ -63,10 +63,10 @@ def test_one_value_through_runs_and_two_deltas_with_no_packing(gpu):
     assert list(map(reference.cascaded, encoder.output)) == plain(chunks)
 
 
-def outcomes(engine, streams, room):
+def outcomes(engine, streams, room, step=4):
     """Some streams also go alone, so that a simulator's buffers end where they do."""
     found = samples.decode_between_guards(engine, streams, room)
-    for stream, contents in list(zip(streams, found, strict=True))[::4]:
+    for stream, contents in list(zip(streams, found, strict=True))[::step]:
         (written,) = engine.decoder(Batch._of([stream]), Batch._allocate(np.array([room]))).run()
         assert written == (-1 if contents is None else len(contents))
     assert None in found
@@ -75,18 +75,48 @@ def outcomes(engine, streams, room):
 
 
 def test_lz4_mutants_fail_or_read_as_the_format_says(gpu):
-    chunks = [TEXT[:150] * 2, b"ab" * 150, NOISE[:275] + NOISE[:25]]
-    streams = list(samples.mutants(plain(encode(chunks, "lz4")), 48 if simulated(gpu) else 2000))
-    found = outcomes(KernelEngine(gpu, Choice("lz4")), streams, 303)
-    assert found == [samples.lz4_by_the_book(stream, 303) for stream in streams]
+    chunks = [TEXT[:150] * 2, b"ab" * 150, NOISE[:275] + NOISE[:25], TEXT[:700]]
+    streams = list(samples.mutants(plain(encode(chunks, "lz4")), 32 if simulated(gpu) else 2000))
+    found = outcomes(KernelEngine(gpu, Choice("lz4")), streams, 703)
+    assert found == [samples.lz4_by_the_book(stream, 703) for stream in streams]
+
+
+def test_each_lz4_bound_is_held(gpu):
+    """For a room of 40 bytes. A long extension takes a sequence out of the window's way."""
+    end, long = b"\x10z", b"\xff" * 9 + b"\0"
+    streams = [
+        b"\x1fa\1\0\x13" + end,
+        b"\x1fa\1\0\x14" + end,  # The last literal overflows,
+        b"\x1fa\1\0\xf0" + end,  # a match in the window,
+        b"\x1fa\1\0" + long + end,  # and a long one.
+        b"\x10a\0\0" + end,
+        b"\x10a\2\0" + end,
+        b"\x10a\1\0",
+        b"\x10a\1",
+        b"\x1fa\1\0\xff",
+        b"\xf0\x19abc",
+        b"\xf0" + b"\xff" * 15,
+    ]
+    engine = KernelEngine(gpu, Choice("lz4"))
+    assert outcomes(engine, streams, 40, 1) == [b"a" * 39 + b"z", *[None] * 10]
+    streams = [b"\x1fa" + offset + long + end for offset in (b"\1\0", b"\0\0", b"\2\0")]
+    assert outcomes(engine, streams, 2400, 1) == [b"a" * 2315 + b"z", None, None]
+
+
+def test_each_cascaded_bound_is_held(gpu):
+    engine = KernelEngine(gpu, Choice("cascaded", type="int64"))
+    first, *others = outcomes(engine, samples.CASCADED_EDGES, 8192, 1)
+    assert (first, set(others)) == (np.ones(1024, "<u8").tobytes(), {None})
+    assert samples.decode_between_guards(engine, samples.CASCADED_EDGES[:1], 8191) == [None]
 
 
 def test_cascaded_mutants_fare_as_on_the_cpu(gpu):
     sound = plain(encode(columns("i8", 150)[1:], "cascaded", 2, "int64"))
-    streams = list(samples.mutants(sound, 48 if simulated(gpu) else 2000))
+    sound.append(samples.version_1_streams(8)[5])  # It has two blocks.
+    streams = list(samples.mutants(sound, 32 if simulated(gpu) else 2000))
     choice = Choice("cascaded", type="int64")
-    expected = samples.decode_between_guards(on_cpu.engine(choice, 1), streams, 1203)
-    assert outcomes(KernelEngine(gpu, choice), streams, 1203) == expected
+    expected = samples.decode_between_guards(on_cpu.engine(choice, 1), streams, 8803)
+    assert outcomes(KernelEngine(gpu, choice), streams, 8803) == expected
 
 
 def test_what_a_gpu_cannot_do_is_named(gpu):

@@ -10,14 +10,18 @@ CHOICE_PARAMS = ("codec", "level", "type", "chunk_size")
 
 
 def contests(results: Iterable[Result]) -> list[list[Result]]:
-    """Measured results for the same input, direction and hardware, where there are several."""
+    """Measured results for the same input, direction and hardware, where there is a choice."""
     groups: dict[str, list[Result]] = {}
     for result in results:
         if result.workload == "compression" and result.gb_per_s and "ratio" in result.metrics:
             fixed = {k: value for k, value in result.params.items() if k not in CHOICE_PARAMS}
             key = json.dumps([result.device, direction(result), fixed], sort_keys=True)
             groups.setdefault(key, []).append(result)
-    return [group for group in groups.values() if len(group) > 1]
+    return [group for group in groups.values() if len(set(map(_choice, group))) > 1]
+
+
+def _choice(result: Result) -> tuple[object, ...]:
+    return tuple(map(result.params.get, CHOICE_PARAMS))
 
 
 def direction(result: Result) -> str:

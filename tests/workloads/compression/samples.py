@@ -1,5 +1,6 @@
 """Synthetic inputs that reach each path of the codecs, and seeded damage to streams."""
 
+import struct
 from pathlib import Path
 
 import numpy as np
@@ -54,6 +55,32 @@ def mutants(streams, count, seed=0):
                 case _ if stream:
                     stream[at] ^= 1 << random.integers(8)
         yield bytes(stream)
+
+
+def cascaded_block(size, count, width, kinds, *words, passes=1):
+    """A stream of one block of 8-byte integers, with a base of 1 and any fields at all."""
+    head = struct.pack("<HHBBBxQ", 2 + len(words), count, width, passes, kinds, 1)
+    return b"\xd2\x43\x01\x08" + struct.pack(f"<I16s{len(words)}Q", 8 * size, head, *words)
+
+
+# Each breaks one rule, apart from the first.
+CASCADED_EDGES = [
+    cascaded_block(1024, 2, 0, 1, 512),
+    cascaded_block(1024, 1024, 0, 3, 1, 1024, passes=2),  # Its runs overflow the block,
+    cascaded_block(1024, 1024, 0, 0, 0, 0, passes=2),  # and its deltas.
+    cascaded_block(1024, 60000, 0, 0, passes=0),
+    cascaded_block(2, 2, 0, 1, 2 << 16, 0, 0, 0, 2 << 16),  # Lengths of 0 and 2.
+    cascaded_block(2, 2, 0, 1, 0, 0, 0, 0, *[0] * 4, 1 | 17 << 16),
+    cascaded_block(2, 2, 65, 0, *[0] * 8, passes=0),
+    cascaded_block(1024, 1024, 64, 0, passes=0),  # Its values are missing,
+    cascaded_block(1024, 1024, 0, 1, 1 | 16 << 16),  # its lengths,
+    cascaded_block(9, 1, 0, 0, passes=8),  # and its records.
+    cascaded_block(10, 1, 0, 0, *[0] * 9, passes=9),
+    cascaded_block(2, 2, 0, 0, 0, passes=0),
+    cascaded_block(3, 2, 0, 0, passes=0),
+    cascaded_block(1024, 1024, 8, 0, *[0] * 128, passes=0)[:32],
+    cascaded_block(1024, 2, 0, 1, 512) + b"x",
+]
 
 
 def decode_between_guards(engine, streams, room):

@@ -108,6 +108,13 @@ def test_mutants_stay_in_bounds_on_any_host(size):
     assert refused > 100
 
 
+def test_each_rule_of_the_format_is_held_on_any_host():
+    engine = on_cpu.engine(Choice("cascaded", type="int64"), 1)
+    first, *others = samples.decode_between_guards(engine, samples.CASCADED_EDGES, 8192)
+    assert (first, set(others)) == (np.ones(1024, "<u8").tobytes(), {None})
+    assert samples.decode_between_guards(engine, samples.CASCADED_EDGES[:1], 8191) == [None]
+
+
 def test_the_encoder_stays_in_bounds_on_any_host():
     round_trip([*columns("i8", 2049), samples.NOISE[:8201], b""], level=4, type="int64")
 

@@ -26,10 +26,11 @@ def test_only_rivals_can_beat_each_other():
         row("gzip", 9, 99, "decompress"),
         row("gzip", 9, 99, input="b"),
         row("gzip", 9, 99, threads=8),
+        row("gzip", 9, 1, threads=8, implementation="deflate"),
     ]
     assert frontier.mark(rows)
     marks = [each.metrics.get("unbeaten") for each in rows]
-    assert marks == [True, False, True, False, True, None, None, None]
+    assert marks == [True, False, True, False, True, None, None, None, None]
 
 
 def test_the_screen_marks_and_lists_them_on_one_line_each():

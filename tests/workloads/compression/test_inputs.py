@@ -12,7 +12,7 @@ from roofmark.core.case import Target
 from roofmark.core.errors import WrongResultError
 from roofmark.core.units import GIB, MIB
 from roofmark.runner.execute import Job, execute
-from roofmark.workloads.compression import Batch, corpus, decode, encode, reference
+from roofmark.workloads.compression import Batch, corpus, decode, encode, reference, system
 from roofmark.workloads.compression.benchmark import Sweep
 from tests.workloads.compression.samples import TEXT, plain
 
@@ -152,6 +152,13 @@ def test_a_setting_is_left_out_of_codecs_that_lack_it(plan):
     found = [(case.params["codec"], case.params.get("level")) for case in cases[::2]]
     assert found == [("lz4", 1), ("snappy", None), ("zstd", 1), ("zstd", 15)]
     assert not any("type" in case.params for case in cases)
+
+
+def test_a_missing_library_is_named(plan, row, monkeypatch):
+    monkeypatch.setattr(system, "load", lambda codec: None)
+    result = row(plan({"a": TEXT}, codec=["gzip"])[0])
+    assert result.metrics["library"].startswith("deflate ")
+    assert result.warnings[0].startswith("libdeflate is not installed")
 
 
 def test_results_per_file(plan, tmp_path):

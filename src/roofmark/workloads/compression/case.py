@@ -10,7 +10,7 @@ from roofmark.backends.cpu import pool
 from roofmark.core.case import Bound, Params, Problem, Trial, Work
 from roofmark.core.device import Device
 from roofmark.probes import bounds
-from roofmark.workloads.compression import loop, outputs
+from roofmark.workloads.compression import loop, on_cpu, outputs
 from roofmark.workloads.compression.batch import Batch
 from roofmark.workloads.compression.codecs import Choice
 from roofmark.workloads.compression.engine import Engine
@@ -68,7 +68,7 @@ class CompressionCase:
             peers={name: functools.partial(build, peer) for name, peer in _peers(bench).items()},
             bounds=roofs,
             metrics={"synthetic": self.input.synthetic, "files": loaded.file_count},
-            warnings=loaded.warnings,
+            warnings=[*loaded.warnings, *(on_cpu.warnings(self.choice) if self.threads else [])],
         )
 
 

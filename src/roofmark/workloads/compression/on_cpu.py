@@ -27,6 +27,15 @@ def engine(choice: Choice, threads: int) -> Engine:
     return WheelEngine(choice, threads)
 
 
+def warnings(choice: Choice) -> list[str]:
+    if choice.codec == "cascaded" or system.load(choice.codec):
+        return []
+    return [
+        f"lib{system.library_name(choice.codec)} is not installed, so a wheel was called once a "
+        "chunk, which is slower on small chunks. Install the library with the system's packages."
+    ]
+
+
 @dataclass(frozen=True)
 class CascadedEngine:
     choice: Choice

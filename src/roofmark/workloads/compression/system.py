@@ -126,7 +126,7 @@ _DECOMPRESSING = {
 @functools.cache
 def load(codec: str) -> ctypes.CDLL | None:
     """The codec's shared library, if the system has it."""
-    name = _library_name(codec)
+    name = library_name(codec)
     try:
         return ctypes.CDLL(f"lib{name}.so.{_SONAMES[name]}")
     except OSError:
@@ -134,7 +134,7 @@ def load(codec: str) -> ctypes.CDLL | None:
         return ctypes.CDLL(path) if path else None
 
 
-def _library_name(codec: str) -> str:
+def library_name(codec: str) -> str:
     return "deflate" if codec == "gzip" else codec
 
 
@@ -146,7 +146,7 @@ class SystemEngine:
 
     @property
     def library(self) -> str:
-        name = _library_name(self.choice.codec)
+        name = library_name(self.choice.codec)
         if name in ("lz4", "zstd"):
             number = self.handle[f"{name.upper()}_versionNumber"]()
             return f"lib{name} {number // 10000}.{number // 100 % 100}.{number % 100}"
