@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from roofmark.core.case import Target, Unsupported
-from roofmark.core.errors import CannotRunError
+from roofmark.core.errors import CannotRunError, InputError
 from roofmark.workloads.compression import nvcomp
 from roofmark.workloads.compression.benchmark import Sweep
 from roofmark.workloads.compression.codecs import CODECS, Choice
@@ -65,3 +65,5 @@ def test_cuda_plans_all_nine_with_peers_and_says_so_without():
     case, _ = planned(codec=["zstd"])
     assert isinstance(case, Unsupported)
     assert "--peers" in case.reason
+    with pytest.raises(InputError, match="both that --level and that --type"):
+        planned(codec=["cascaded", "bitcomp"], level=[3], type=["float16"], peers=True)

@@ -56,8 +56,10 @@ class Sweep:
         planned: Iterable[tuple[Input, Choice]] = (
             (self._laid_out(given, chunk_size, target), choice)
             for given in self._inputs(target)
-            for chunk_size, choice in self._settings(usable, given, target)
+            for chunk_size, choice in self._settings(usable, self._surveys(given), target)
         )
+        if usable and not any(self._settings(usable, False, target)):
+            raise InputError("no codec here has both that --level and that --type")
         if self.output:
             planned = self._only(planned, self.output, target)
         threads = target.threads if target.info.backend == "cpu" else None
@@ -98,12 +100,12 @@ class Sweep:
         chosen = self.codec, self.chunk_size, self.level, self.type, self.per_file, self.output
         return not (given.synthetic or any(chosen))
 
-    def _settings(self, usable: list[Codec], given: Input, target: Target) -> Iterator[Setting]:
+    def _settings(self, usable: list[Codec], survey: bool, target: Target) -> Iterator[Setting]:
         """By chunk size first, because a new one loads the input again."""
         if self.compressed:
             yield from ((None, Choice(codec.name)) for codec in usable)
             return
-        gpu, survey = _on_gpu(target), self._surveys(given)
+        gpu = _on_gpu(target)
         chunk_sizes = [None] if self.pages else self.chunk_size or [DEFAULT_CHUNK_BYTES]
         for chunk_size, codec in itertools.product(chunk_sizes, usable):
             levels = _SURVEY_LEVELS.get(codec.name, ()) if survey else self.level

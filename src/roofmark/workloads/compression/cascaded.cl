@@ -48,15 +48,18 @@ FUNCTION u32 packed_bytes(u32 count, u32 width, u32 bits) {
         if (bit % bits + width > bits) value |= word[across] << (bits - bit % bits);              \
         return value & (U)((U)~(U)0 >> (bits - width));                                           \
     }                                                                                             \
-    FUNCTION u32 pack(GLOBAL u8 *array, IN_SHARED const SUM *values, u32 count, SUM base, u32 width) { \
+    FUNCTION u32 pack(                                                                            \
+        GLOBAL u8 *array, IN_SHARED const SUM *values, u32 count, SUM base, u32 width             \
+    ) {                                                                                           \
         const u32 bits = 8 * sizeof(U), across = ROW_BYTES / sizeof(U);                           \
         const u32 size = packed_bytes(count, width, bits);                                        \
         for (u32 word = LOCAL_ID; word < size / sizeof(U); word += LANES) {                       \
             u32 low = word / across * bits, row = low / width, i = row * across + word % across;  \
             U gathered = 0;                                                                       \
-            for (u32 bit = row * width; bit < low + bits && i < count; bit += width, i += across) { \
+            for (u32 bit = row * width; bit < low + bits && i < count; bit += width) {            \
                 U value = (U)(values[AT(i)] - base);                                              \
                 gathered |= bit < low ? value >> (low - bit) : value << (bit - low);              \
+                i += across;                                                                      \
             }                                                                                     \
             ((GLOBAL U *)array)[word] = gathered;                                                 \
         }                                                                                         \
@@ -123,10 +126,11 @@ KERNEL cascaded_decompress(
         BARRIER();
 
         WHILE_TOGETHER(passes && !bad) {
-            const u32 idle = !passes || bad;
+            const u32 idle = !passes || bad; /* Only on a CPU: see the prelude. */
             IN_SHARED SUM *from = areas + area, *to = areas + (AREA - area);
             const u32 runs = !idle && fields >> (47 + passes) & 1;
-            const u64 word = !idle && at >= floor + WORD ? *(GLOBAL const u64 *)(in + at - WORD) : 0;
+            const u32 has_word = !idle && at >= floor + WORD;
+            const u64 word = has_word ? *(GLOBAL const u64 *)(in + at - WORD) : 0;
             const u32 length_width = runs ? (u8)(word >> 16) : 0;
             const u32 taken = WORD + packed_bytes(count, length_width, LENGTH_BITS);
             if (!idle) {

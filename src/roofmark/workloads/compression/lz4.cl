@@ -211,7 +211,7 @@ KERNEL lz4_decompress(
 #define TILE COMPRESS_LANES
 #define HASH_BITS 12
 #define GOLDEN 2654435761u
-#define KEEP_BYTES 512u /* A match this near stays in the table, which then holds where runs begin. */
+#define KEEP_BYTES 512u /* A match this near stays in the table, so it holds where runs begin. */
 
 /* What a lane found: a length, how many of the four bytes before it match too, and an offset. */
 #define LENGTH(find) ((find) & 255)
@@ -245,7 +245,8 @@ FUNCTION u32 key_of(u32 position) { return position ^ (TILE - 1); }
 FUNCTION u32 extension_bytes(u32 length) { return length < 15 ? 0 : (length - 15) / 255 + 1; }
 
 FUNCTION u32 sequence_bytes(u32 anchor, u32 start, u32 end) {
-    return 3 + start - anchor + extension_bytes(start - anchor) + extension_bytes(end - start - MIN_MATCH);
+    u32 literals = start - anchor;
+    return 3 + literals + extension_bytes(literals) + extension_bytes(end - start - MIN_MATCH);
 }
 
 FUNCTION u32 write_extension(GLOBAL u8 *out, u32 at, u32 length) {
@@ -278,7 +279,7 @@ KERNEL lz4_compress(
     GLOBAL const u32 *words = (GLOBAL const u32 *)in;
     GLOBAL u8 *out = target + target_offsets[GROUP_ID];
     const u32 size = (u32)source_sizes[GROUP_ID], match_stop = size - LAST_LITERALS;
-    u32 tile = 0, anchor = 0, made = 0; /* The input before `anchor` is in the first `made` bytes. */
+    u32 tile = 0, anchor = 0, made = 0; /* `made` bytes hold the input before `anchor`. */
 
     for (u32 slot = lane; slot < 1 << HASH_BITS; slot += TILE) table[slot] = 0;
     if (lane == 0) finds[TILE] = 0;
@@ -305,10 +306,10 @@ KERNEL lz4_compress(
         }
         u32 find = 0;
         if (wanted && length >= MIN_MATCH) {
-            u32 earlier = position - offset, back = 0;
+            u32 earlier = position - offset, unlike = NONE;
             if (earlier >= 4)
-                back = LEADING_ZEROS(four_bytes(words, position - 4) ^ four_bytes(words, earlier - 4)) / 8;
-            find = length | back << 8 | offset << 16;
+                unlike = four_bytes(words, position - 4) ^ four_bytes(words, earlier - 4);
+            find = length | LEADING_ZEROS(unlike) / 8 << 8 | offset << 16;
             ATOMIC_OR(&matching[lane / 32], 1u << lane % 32);
         }
         finds[lane] = find, places[lane] = NONE;
@@ -324,7 +325,8 @@ KERNEL lz4_compress(
                     first = lesser(first, last);
                     places[last] = at, anchors[last] = from;
                     next = last + LENGTH(finds[last]);
-                    at += sequence_bytes(from, match_start(tile + last, finds[last], from), tile + next);
+                    u32 start = match_start(tile + last, finds[last], from);
+                    at += sequence_bytes(from, start, tile + next);
                     from = tile + next;
                 } else {
                     next = (next | 31) + 1;
@@ -335,10 +337,13 @@ KERNEL lz4_compress(
         BARRIER();
 
         /* The last match may have been cut off, not ended: all lanes follow it further. */
-        const u32 first = first_picked, last = last_picked, last_find = last == NONE ? 0 : finds[last];
-        u32 end = tile + last + LENGTH(last_find), open = last_find && LENGTH(last_find) == reach(last);
+        const u32 first = first_picked, last = last_picked;
+        const u32 last_find = last == NONE ? 0 : finds[last];
+        u32 end = tile + last + LENGTH(last_find);
+        u32 open = last_find && LENGTH(last_find) == reach(last);
         WHILE_TOGETHER(open) {
-            u32 at = end + 4 * lane, room = open && at < match_stop ? lesser(4, match_stop - at) : 0;
+            u32 at = end + 4 * lane;
+            u32 room = open && at < match_stop ? lesser(4, match_stop - at) : 0;
             u32 same = match_length(words, at, at - OFFSET(last_find), room);
             if (same < 4) ATOMIC_MIN(&mismatch, at + same);
             BARRIER();
@@ -362,8 +367,8 @@ KERNEL lz4_compress(
             GLOBAL u8 *to = out + made + 1 + extension_bytes(literals);
             if (literals > TILE) copy_together(to, in + anchor, literals, NONE, TILE);
             else if (lane < literals) to[lane] = in[anchor + lane];
-            const u32 from = anchors[last];
-            made = places[last] + sequence_bytes(from, match_start(tile + last, last_find, from), end);
+            const u32 from = anchors[last], start = match_start(tile + last, last_find, from);
+            made = places[last] + sequence_bytes(from, start, end);
             anchor = end;
         }
         tile = greater(tile + TILE, anchor / TILE * TILE);
