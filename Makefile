@@ -14,11 +14,11 @@ run: $(VENV)/.run-$(GPU)
 	@$(VENV)/bin/roofmark $(ARGS)
 
 test: $(VENV)/.dev
-	$(VENV)/bin/python -m pytest $(ARGS)
+	$(VENV)/bin/python -m pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 test-sycl: $(SYCL_VENV)/.sycl
-	$(ON_SYCL) -m pytest tests/conformance tests/sycl --devices=sycl:0 $(ARGS)
-	$(ON_SYCL) -m pytest tests/conformance tests/sycl --devices=sycl:0 --spirv $(ARGS)
+	$(ON_SYCL) -m pytest -n 2 tests/conformance tests/sycl --devices=sycl:0 $(ARGS)
+	$(ON_SYCL) -m pytest -n 2 tests/conformance tests/sycl --devices=sycl:0 --spirv $(ARGS)
 
 lint: $(VENV)/.dev
 	$(VENV)/bin/ruff check .
@@ -47,8 +47,8 @@ $(VENV)/.dev: pyproject.toml | $(VENV)/pyvenv.cfg
 	@touch $@
 
 $(BENCH_VENV)/.peers: pyproject.toml bench/requirements.txt bench/install-programs | $(BENCH_VENV)/pyvenv.cfg
-	$(BENCH_VENV)/bin/python -m pip install --quiet --editable '.[peers,opencl]' -r bench/requirements.txt
-	bench/install-programs $(BENCH_VENV)
+	$(BENCH_VENV)/bin/python -m pip install --quiet --editable '.[peers,fbgemm,opencl]' -r bench/requirements.txt
+	bench/install-programs $(BENCH_VENV) likwid-bench:likwid clpeak:clpeak lz4:lz4 zstd:zstd
 	@touch $@
 
 $(SYCL_VENV)/.sycl: pyproject.toml tests/sycl/requirements.txt bench/install-programs | $(SYCL_VENV)/pyvenv.cfg

@@ -124,7 +124,8 @@ def test_the_figure_is_the_mean_of_the_iterations_after_the_warm_up(cpu):
     ("arguments", "message"),
     [
         ("-r 9", "no driver 9"), ("-d 9", "no device 9"), ("-g 9", "no engine group 9"),
-        ("-n 1", "no engine 1"), ("-x", "has none"), ("-i 0", "not from 1"), ("-w -1", "not from 0"),
+        ("-n 1", "no engine 1"), ("-x", "has none"), ("-i 0", "not from 1"),
+        ("-w -1", "not from 0"),
         ("-t caches", "invalid choice"), ("-t transfer_bw", "nothing"), ("-z", "unrecognized"),
     ],
 )  # fmt: skip

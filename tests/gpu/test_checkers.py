@@ -87,3 +87,15 @@ def test_a_cuda_gpu_is_the_default_and_runs_in_a_worker(double, tmp_path):
         record = json.loads((tmp_path / "run.json").read_text())
         assert [row["device"] for row in record["results"]] == devices
     assert record["devices"][1]["name"] == "CUDA test double, not a GPU"
+
+
+def test_cuda_lists_its_copy_engines_but_cannot_choose_among_them(double):
+    ze_peak = "-m", "roofmark", "compat", "ze_peak"
+    assert run(double, *ze_peak, "-q", "-g", "1") == (
+        0,
+        "Group 0 (compute): 1 queues\nGroup 1 (copy): 3 queues\n",
+    )
+    status, log = run(double, *ze_peak, "-g", "1", "-n", "2")
+    assert (status, "driver assigns them itself" in log) == (2, True)
+    status, log = run(double, *ze_peak, "-t", "kernel_lat", "-i", "2")
+    assert (status, log.count("(us)"), "is roofmark's launch/gap" in log) == (0, 2, True)

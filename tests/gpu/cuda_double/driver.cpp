@@ -32,6 +32,12 @@ bool allocated(Pointer start, size_t size) {
 #define ON_STREAM IN_CONTEXT; NEED(stream == &the_stream, INVALID_HANDLE)
 #define CALL(name, ...) {#name, (void *)+[] __VA_ARGS__}
 
+int allocate(Pointer *start, size_t size) {
+    IN_CONTEXT; NEED(size, INVALID_VALUE); NEED(used + size <= MEMORY, OUT_OF_MEMORY);
+    *start = Pointer(aligned_alloc(256, (size + 255) / 256 * 256));
+    return used += allocations[*start] = size, OK;
+}
+
 const std::map<std::string, void *> calls = {
     CALL(cuInit, (unsigned) -> int { return initialized = true, OK; }),
     CALL(cuDriverGetVersion, (int *version) -> int { return *version = 13000, OK; }),
@@ -43,8 +49,9 @@ const std::map<std::string, void *> calls = {
     CALL(cuDeviceGetName, (char *name, int size, int) -> int { return strncpy(name, "CUDA test double, not a GPU", size), OK; }),
     CALL(cuDeviceTotalMem, (size_t *size, int) -> int { return *size = MEMORY, OK; }),
     CALL(cuDeviceGetAttribute, (int *value, int attribute, int) -> int {
-        // Multiprocessors, integrated, L2 bytes, threads a multiprocessor, compute capability.
-        const std::map<int, int> known = {{16, 1}, {18, 0}, {38, 1 << 16}, {39, 256}, {75, 9}, {76, 0}};
+        // Multiprocessors, integrated, L2 bytes, threads a multiprocessor, copy engines, compute
+        // capability, managed memory.
+        const std::map<int, int> known = {{16, 1}, {18, 0}, {38, 1 << 16}, {39, 256}, {40, 3}, {75, 9}, {76, 0}, {83, 1}};
         NEED(known.count(attribute), INVALID_VALUE);
         return *value = known.at(attribute), OK;
     }),
@@ -63,10 +70,9 @@ const std::map<std::string, void *> calls = {
         return *ms = std::chrono::duration<float, std::milli>(*stop - *start).count(), OK;
     }),
     CALL(cuMemGetInfo, (size_t *free, size_t *total) -> int { IN_CONTEXT; return *free = MEMORY - used, *total = MEMORY, OK; }),
-    CALL(cuMemAlloc, (Pointer *start, size_t size) -> int {
-        IN_CONTEXT; NEED(size, INVALID_VALUE); NEED(used + size <= MEMORY, OUT_OF_MEMORY);
-        *start = Pointer(aligned_alloc(256, (size + 255) / 256 * 256));
-        return used += allocations[*start] = size, OK;
+    CALL(cuMemAlloc, (Pointer *start, size_t size) -> int { return allocate(start, size); }),
+    CALL(cuMemAllocManaged, (Pointer *start, size_t size, unsigned flags) -> int {
+        return flags == 1 ? allocate(start, size) : INVALID_VALUE;
     }),
     CALL(cuMemFree, (Pointer start) -> int {
         IN_CONTEXT; NEED(allocations.count(start), INVALID_VALUE);
