@@ -148,7 +148,8 @@ def _argument(value: Argument) -> Any:
         return value.handle
     if isinstance(value, np.ndarray):
         return dpctl.RawKernelArg(value.tobytes())
-    return np.ctypeslib.as_ctypes_type(value.dtype)(value)
+    scalar: Any = value
+    return np.ctypeslib.as_ctypes_type(scalar.dtype)(scalar)
 
 
 def _from(allocation: Any, offset_bytes: int) -> Any:
