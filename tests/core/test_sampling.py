@@ -114,7 +114,9 @@ def costing(device, seconds):
 
 def test_latency_is_of_single_calls_and_shows_their_tail():
     device = FakeDevice()
-    figures = device.sampler.latency(costing(device, lambda turn: 1e-5 if turn % 50 else 3e-4), 1)
+    figures = device.sampler.latency(
+        costing(device, lambda turn: 1e-5 if turn % 50 else 3e-4), device.time, 1
+    )
     assert figures["latency_median_s"] == pytest.approx(1e-5)
     assert figures["latency_p99_s"] == pytest.approx(3e-4)
 
@@ -122,6 +124,6 @@ def test_latency_is_of_single_calls_and_shows_their_tail():
 @pytest.mark.parametrize(("call_s", "enough"), [(0.03, True), (0.05, False), (99, False)])
 def test_a_p99_needs_a_hundred_calls(call_s, enough):
     device = FakeDevice()
-    figures = device.sampler.latency(costing(device, lambda turn: call_s), 1)
+    figures = device.sampler.latency(costing(device, lambda turn: call_s), device.time, 1)
     assert figures["latency_median_s"] == pytest.approx(call_s)
     assert (figures["latency_calls"] == 100, bool(figures["latency_p99_s"])) == (enough, enough)

@@ -69,7 +69,8 @@ def embedding(
     option.
     """
     from roofmark.workloads.embedding import benchmark, generate, request, traces
-    from roofmark.workloads.embedding.model import parse_bag, parse_dtype
+    from roofmark.workloads.embedding.formats import parse_dtype
+    from roofmark.workloads.embedding.model import parse_bag
 
     for text in subset or ():
         single("--subset", text, traces.parse_subset)

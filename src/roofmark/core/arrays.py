@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 from roofmark.core.errors import InputError
 
 
-def as_array(values: object, name: str) -> NDArray[Any]:
+def as_array(values: Any, name: str) -> NDArray[Any]:
     try:
-        return np.asarray(values)
-    except (TypeError, ValueError) as error:
+        # A PyTorch parameter lends its values only when detached.
+        return np.asarray(values.detach() if getattr(values, "requires_grad", False) else values)
+    except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"{name} is not an array of numbers: {error}") from error

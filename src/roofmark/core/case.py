@@ -88,7 +88,7 @@ class Bound:
 class Problem:
     """A case with its inputs made. An implementation raises `CannotRunError` to be skipped.
 
-    With `latency`, each implementation's calls are also timed one by one.
+    With a `latency` timer, each implementation's calls are also timed one by one.
     """
 
     ours: Callable[[], Trial]
@@ -96,7 +96,7 @@ class Problem:
     bounds: Sequence[Bound] = ()
     metrics: Metrics = field(default_factory=dict)
     warnings: Sequence[str] = ()
-    latency: bool = False
+    latency: Timer | None = None
 
 
 class Case(Protocol):

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import TypeVar
 
-from roofmark.core.case import Metrics, Trial
+from roofmark.core.case import Metrics, Timer, Trial
 from roofmark.core.device import Device
 from roofmark.core.stats import median_error
 
@@ -71,7 +71,7 @@ class Sampler:
             order = order[1:] + order[:1] if len(order) > 2 else order
         return samples
 
-    def latency(self, trial: Trial, budget_s: float) -> Metrics:
+    def latency(self, trial: Trial, timer: Timer, budget_s: float) -> Metrics:
         """Single calls, each waited for. Slow ones get four budgets to reach enough for a p99."""
         self._time(trial, 1)
         started, times = self._now(), list[float]()
@@ -80,7 +80,7 @@ class Sampler:
             and self._now() - started < budget_s * (4 if len(times) < P99_CALLS else 0.5)
         ):
             turn = self.next_turn()
-            times.append((trial.timer or self._device.time)(trial.call, range(turn, turn + 1)))
+            times.append(timer(trial.call, range(turn, turn + 1)))
         p99 = sorted(times)[math.ceil(0.99 * len(times)) - 1]
         return {
             "latency_median_s": statistics.median(times),

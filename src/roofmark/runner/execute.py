@@ -83,6 +83,8 @@ class _Measurement:
             bounds[name] = replace(bounds[name], samples_s=samples[name])
         for name, trial in trials.items():
             self._on_stage(name)
+            timer, budget_s = problem.latency, self._job.budget_s
+            latency = self._sampler.latency(trial, timer, budget_s) if timer else {}
             try:
                 checked: Metrics = trial.verify(self._device, self._sampler.next_turn())
             except WrongResultError as error:
@@ -91,7 +93,7 @@ class _Measurement:
             row = replace(
                 self._rows[name],
                 verified=True,
-                metrics={**problem.metrics, **trial.metrics, **checked, **load.metrics},
+                metrics={**problem.metrics, **trial.metrics, **checked, **latency, **load.metrics},
                 warnings=[*self._device.info.warnings, *problem.warnings, *load.warnings],
             )
             self._rows[name] = with_figures(row, trial.work, samples[name], list(bounds.values()))

@@ -2,15 +2,18 @@
 
 import json
 import tracemalloc
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from roofmark.core.case import Target
+from roofmark.core.device import Cache
+from roofmark.core.errors import CannotRunError, InputError
 from roofmark.workloads.embedding import benchmark, generate
 from roofmark.workloads.embedding.case import LookupCase
 from roofmark.workloads.embedding.formats import RowFormat
-from roofmark.workloads.embedding.model import Table
+from roofmark.workloads.embedding.model import Entry, Table
 
 GOODBOOKS = "embedding/goodbooks_tokens_t3_bs10000.npz"
 ROW = RowFormat("int8", 64)
@@ -80,6 +83,28 @@ def test_a_case_counts_its_work(cpu):
     assert problem.metrics["distinct_share"] == pytest.approx(999 / 350 * (1 - 0.7043), abs=0.01)
     assert problem.metrics["table_bytes"] == pytest.approx(3 * 999 * 68, abs=256)
     assert problem.metrics["synthetic"]
+
+
+def test_lookups_that_share_or_cache_their_rows_are_warned_of(cpu, tmp_path):
+    np.savez(tmp_path / "t.npz", indices=[900, 7, 901], offsets=[0, 1, 2, 3], lengths=[[1, 1, 1]])
+    case = LookupCase(tmp_path / "t.npz", dtype="int8", dim=64, entries=(Entry(100),), nodes=2)
+    inputs = case.inputs(cpu)
+    assert (inputs.rounds[0][1].indices.tolist(), inputs.metrics["batches"]) == ([0, 7, 1], 1)
+    assert "repeat another's indices" in inputs.warnings[0]
+    assert "first 66.7%" in replace(case, nodes=1, batch=2).inputs(cpu).warnings[0]
+    tiny_cache = replace(cpu, info=replace(cpu.info, caches=(Cache("L1", 1 << 20),)))
+    case = LookupCase(dtype="int8", dim=64, tables=1, rows=1 << 19, batch=1, bag=(1, 1))
+    assert "fit in cache" in case.prepare(tiny_cache).warnings[0]
+    assert not replace(case, batch=999, pruned=0.9).prepare(tiny_cache).warnings
+
+
+def test_a_dtype_that_cannot_hold_a_real_table_is_skipped(cpu, tmp_path):
+    case = LookupCase(table=tmp_path / "t.npy", dtype="fp8", tables=1, batch=1, bag=(1, 1))
+    for value, skipped in ((500, True), (np.nan, False)):
+        np.save(case.table, [[1.0], [value]])
+        with pytest.raises(InputError, match=r"t\.npy: .*row 1") as raised:
+            case.inputs(cpu)
+        assert isinstance(raised.value, CannotRunError) == skipped
 
 
 def test_the_goodbooks_trace(command, data):

@@ -41,9 +41,22 @@ def test_a_trace_is_sliced_folded_and_subset(path):
         ([5, 1, 2, 7], [0, 1, 3, 4, 4]),
         ([-1, 0, 3], [0, 0, 1, 2, 3]),
     ]
-    assert trace.subset([1, 0]).folded(4).whole.indices.tolist() == [3, 0, 3, 1, 1, 2, -1]
+    assert trace.subset([1, 0]).folded([4, None]).whole.indices.tolist() == [3, 0, 3, 5, 1, 2, -1]
     with pytest.raises(InputError, match="no table 2"):
         trace.subset([2])
+
+
+def test_only_the_start_of_a_long_trace_is_replayed(path, monkeypatch):
+    monkeypatch.setattr(traces, "MAX_LOOKUPS", 4)
+    trace = traces.read(path)
+    assert trace.usual_size() == 2
+    assert [len(trace.sliced(1, least)) for least in (1, 3, 9)] == [2, 3, 4]
+
+
+def test_slices_with_no_lookups_are_refused(path):
+    np.savez(path, indices=[4], offsets=[0, 0, 0, 1], lengths=[[0, 0, 1]])
+    with pytest.raises(InputError, match="first 2 bags of these tables have no lookups"):
+        traces.read(path).sliced(2)
 
 
 def test_subsets():
@@ -57,7 +70,7 @@ def test_unsigned_hashes_fold(path):
     np.savez(path, **TRACE | {"indices": np.full(7, 2**64 - 3, np.uint64)})
     with pytest.raises(InputError, match="--rows"):
         traces.read(path).row_counts()
-    assert traces.read(path).folded(1000).whole.indices.tolist() == [(2**64 - 3) % 1000] * 7
+    assert traces.read(path).folded([1000] * 2).whole.indices.tolist() == [(2**64 - 3) % 1000] * 7
 
 
 @pytest.mark.parametrize(

@@ -113,6 +113,14 @@ def test_quantizing_errs_by_half_a_step(dtype, levels, scale, shift):
     assert (error <= 0.53 * step + 2e-7 * abs(weights).max()).all()
 
 
+def test_one_constant_row_does_not_widen_every_header():
+    weights = RANDOM.normal(size=(50, 64))
+    weights[7] = 0.1
+    tables = embedding.quantize([weights], "int4")
+    assert tables._formats[0].row_bytes == 36
+    assert abs(values_of(tables)[7] - 0.1).max() < 2e-6
+
+
 def test_fp8_rounds_as_ml_dtypes_does_and_goes_on_to_480():
     """Their E4M3 has the same codes, but for a NaN in place of 480."""
     grid = reference.FP8_VALUES[:127]

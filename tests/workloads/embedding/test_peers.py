@@ -80,6 +80,18 @@ def test_a_peer_is_right_and_checked(cpu, peer, dtypes, options):
         trial.check(trial.fetch(), 1)
 
 
+def test_a_peer_is_credited_with_the_bytes_that_it_writes(cpu):
+    assert peer_trial(cpu, "pytorch", "fp16 int8").work.bytes_written == 21 * 64 * (2 + 4)
+
+
+def test_a_modules_own_weight_and_dtype_are_taken():
+    module = torch.nn.Embedding(5, 64)
+    assert embedding.quantize([module.weight] * 2, [torch.float16, np.int8]).dtypes == (
+        "fp16",
+        "int8",
+    )
+
+
 def test_what_a_peer_cannot_do_is_skipped(cpu):
     for dtypes, options in (("fp8", {}), ("int8", {"pruned": 0.2})):
         with pytest.raises(CannotRunError):

@@ -47,7 +47,8 @@ def test_a_trace_gives_its_own_tables_and_batch(command, data, monkeypatch):
     monkeypatch.setenv("GLOW_OPTS", "-check-results")
     trace = data / "embedding/goodbooks_tokens_t3_bs10000.npz"
     outcome = command("compat", "tbebench", *changed({4: "8", 6: "1", 7: "1", 8: "1"}), trace)
-    assert (outcome.status, outcome.err) == (0, "")
+    assert (outcome.status, outcome.err.count("\n")) == (0, 1)
+    assert "fit in cache" in outcome.err
     assert "Number of tables = 3, Batch size = 10000" in outcome.out
     row = outcome.out.splitlines()[-1].split(",")
     assert (row[3], row[4][:2], row[6], row[7]) == ("10000", "0:", "500", "3")

@@ -25,5 +25,17 @@ def on_threads(threads: int, call: Callable[[int], Any]) -> Callable[[int], Any]
     return placed_call
 
 
+def with_threads(threads: int, call: Callable[[], Any]) -> Callable[[], Any]:
+    """The call, on this many threads of whichever thread makes it. Each has its own count."""
+    import torch
+
+    def counted_call() -> Any:
+        if torch.get_num_threads() != threads:
+            torch.set_num_threads(threads)
+        return call()
+
+    return counted_call
+
+
 def _thread_ids() -> set[int]:
     return {thread.id for thread in psutil.Process().threads()}

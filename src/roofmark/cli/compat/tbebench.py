@@ -140,6 +140,8 @@ def _measure(given: dict[str, Any]) -> tuple[list[float], list[float]]:
         )  # fmt: skip
     with device.active():
         run = repetitions.measure(case, device, given["numReps"], backend == "interpreter")
+    for warning in run.warnings:
+        print(f"warning: {warning}", file=sys.stderr)
     if case.trace:
         given.update(numTables=run.tables, batchSize=run.batch, numIndicesPerBatch=run.bag)
         given["numIndicesPerBatchPad"] = max(given["numIndicesPerBatchPad"], run.bag[1])

@@ -1,7 +1,8 @@
 """One embedding case, and how its parameters and files become inputs."""
 
+import contextlib
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar
@@ -21,7 +22,18 @@ from roofmark.workloads.embedding.request import OUT_DTYPES, Batch, Output
 from roofmark.workloads.embedding.traces import Trace
 
 MAX_LOOKUPS_AT_ONCE = 4096  # Requests times nodes.
-_MAX_ROUNDS = {"cpu": 1 << 15, "gpu": 1 << 10}  # On a GPU, each has a launch bound beforehand.
+_MAX_BATCHES = {"cpu": 1 << 15, "gpu": 1 << 13}  # On a GPU, each has a launch bound beforehand.
+# By whether the tables are generated, and whether the indices are.
+_SYNTHETIC = {
+    (True, True): "synthetic",
+    (True, False): "synthetic_tables",
+    (False, True): "synthetic_indices",
+}
+_SHARED_INDICES = (
+    "The trace gives fewer batches than requests times nodes, so some lookups repeat another's "
+    "indices and may find its rows in cache. Slice it into smaller batches."
+)
+_PART_REPLAYED = "Only the first {:.1%} of the trace's lookups are replayed, in batches of {}."
 
 
 @dataclass(frozen=True)
@@ -77,65 +89,68 @@ class LookupCase:
         seed, count = self.seed or 0, self.requests * self.nodes
         if count > MAX_LOOKUPS_AT_ONCE:
             raise InputError(f"the limit is {MAX_LOOKUPS_AT_ONCE} for requests times nodes")
-        if (self.tables or 0) > MAX_TABLES or (self.rows or 0) > MAX_ROWS:
+        most_rows = max([self.rows or 0, *(entry.rows or 0 for entry in self.entries)])
+        if (self.tables or 0) > MAX_TABLES or most_rows > MAX_ROWS:
             raise InputError(f"the limits are {MAX_TABLES} tables and {MAX_ROWS} rows")
         matrix, tensor = table_file.read(self.table, self.tensor) if self.table else (None, None)
         if matrix is not None:
             if (self.rows or 0) > len(matrix):
                 raise InputError(f"--rows is {self.rows}, but {self.table} has {len(matrix)}")
             matrix = matrix[: self.rows]
-        trace = self._trace()
-        model = self._model(trace, None if matrix is None else matrix.shape)
-        self._require(device, model, trace)
-        batches = self._replayed(trace, model) if trace else self._generated(device.info, model)
+        trace = traces.read(self.trace) if self.trace else None
+        with _naming(self.trace):
+            trace = trace and self._chosen(trace)
+            model = self._model(trace, None if matrix is None else matrix.shape)
+            self._require(device, model, trace)
+            batches = self._replayed(trace, model) if trace else self._generated(device.info, model)
         random = np.random.default_rng([seed, 2])
         batches = [self._typed(batch, random) for batch in batches]
         if matrix is None:
-            threads = self.threads or pool.thread_count(None)
-            tables = generate.random_tables(model, seed, threads)
+            tables = generate.random_tables(model, seed, self.threads or pool.thread_count(None))
         else:
-            tables = table_file.copies(matrix, model[0].format.dtype, len(model))
+            with _naming(self.table):
+                tables = table_file.copies(matrix, model[0].format.dtype, len(model))
         rounds = [
             [batches[(first + each) % len(batches)] for each in range(count)]
             for first in range(0, len(batches), count)
         ]
-        origin = {(False, False): "synthetic", (True, False): "synthetic_tables"}
-        origin[False, True] = "synthetic_indices"
-        label = origin.get((trace is not None, matrix is not None))
-        metrics: dict[str, Any] = {label: True} if label else {}
+        label = _SYNTHETIC.get((matrix is None, trace is None))
+        metrics: dict[str, Any] = {"batches": len(batches), **({label: True} if label else {})}
+        warnings = [_SHARED_INDICES] if len(batches) < count else []
+        if tensor:
+            metrics["tensor"] = tensor
+        if trace:
+            share = sum(len(each.indices) for each in batches) / len(trace.whole.indices)
+            metrics.update(trace_share=share, batch=batches[0].size(len(model)))
+            warnings += [_PART_REPLAYED.format(share, metrics["batch"])] * (share < 0.9)
         return Inputs(
             tables, rounds, Output(self.pooling, self.out_dtype, self.clip),
-            cycle=len(rounds) if trace else 1, original=matrix,
-            metrics=metrics | ({"tensor": tensor} if tensor else {}),
+            len(rounds) if trace else 1, matrix, metrics, warnings,
         )  # fmt: skip
 
     def needed_bytes(self, info: DeviceInfo) -> int:
         """On the host, for a case that reads no trace or table."""
         return sum(self._sizes(info, self._model(None, None), None))
 
-    def _trace(self) -> Trace | None:
-        if not self.trace:
-            return None
-        trace = traces.read(self.trace)
+    def _chosen(self, trace: Trace) -> Trace:
+        """Its tables that were asked for, folded into the rows that a model or the flag gives."""
         if self.subset or self.tables:
             chosen = traces.parse_subset(self.subset) if self.subset else range(self.tables or 0)
             trace = trace.subset(chosen)
-        return trace.folded(self.rows) if self.rows else trace
+        if len(self.entries) not in (0, trace.tables):
+            raise InputError(
+                f"it has {trace.tables} tables and {self.model} has {len(self.entries)}; "
+                "choose as many with --subset"
+            )
+        entries = self.entries or [Entry()] * trace.tables
+        return trace.folded([entry.rows or self.rows for entry in entries])
 
     def _model(self, trace: Trace | None, shape: tuple[int, ...] | None) -> list[Table]:
         """A model file's entry comes first, then a real table's shape, the flags and the trace."""
         count = trace.tables if trace else len(self.entries) or self.tables or 1
-        if len(self.entries) not in (0, count):
-            raise InputError(
-                f"{self.model} has {len(self.entries)} tables and the trace has {count}; "
-                "choose as many with --subset"
-            )
-        try:
-            recorded = trace.row_counts() if trace else [0] * count
-        except InputError as error:
-            raise InputError(f"{self.trace}: {error}") from error
+        recorded = trace.row_counts() if trace else [0] * count
         rows, dim = shape or (self.rows, self.dim)
-        model = [
+        return [
             Table(
                 RowFormat(entry.dtype or self.dtype or "", entry.dim or dim or 0),
                 entry.rows or rows or needed,
@@ -143,16 +158,13 @@ class LookupCase:
             )
             for entry, needed in zip(self.entries or [Entry()] * count, recorded, strict=True)
         ]
-        if max(table.rows for table in model) > MAX_ROWS:
-            raise InputError(f"the limit is {MAX_ROWS} rows a table")
-        return model
 
     def _replayed(self, trace: Trace, model: Sequence[Table]) -> list[Batch]:
         try:
             faults.check_indices(trace.whole, np.array([table.rows for table in model]))
         except InputError as error:
-            raise InputError(f"{self.trace}: {error}; --rows folds ids into a table") from error
-        return trace.sliced(self.batch or trace.size)
+            raise InputError(f"{error}; --rows folds ids into a table") from error
+        return trace.sliced(self.batch or trace.usual_size(), 2 * self.requests * self.nodes)
 
     def _generated(self, info: DeviceInfo, model: Sequence[Table]) -> list[Batch]:
         batches = generate.random_batches(
@@ -178,16 +190,17 @@ class LookupCase:
         held = sum(table.rows * table.format.row_bytes for table in model)
         wanted = min(3 * info.memory_footprint_bytes(self.threads or info.threads), 4 * held)
         read = (self.batch or 1) * sum(sum(t.bag) / 2 * t.format.row_bytes for t in model)
+        read *= 1 - self.pruned
         count = self.requests * self.nodes
-        most = _MAX_ROUNDS["cpu" if info.backend == "cpu" else "gpu"] // count
+        most = _MAX_BATCHES["cpu" if info.backend == "cpu" else "gpu"] // count
         return count * max(2, min(most, int(wanted / read / count) + 1))
 
     def _sizes(self, info: DeviceInfo, model: Sequence[Table], trace: Trace | None) -> list[int]:
         """The bytes of the tables, of the batches with the probe's copy, and of the outputs."""
-        size = self.batch or (trace.size if trace else 1)
+        size = self.batch or (trace.usual_size() if trace else 1)
         if trace:
-            count = max(1, trace.size // size)
-            lookups = len(trace.whole.indices) // count
+            count = trace.batch_count(size, 2 * self.requests * self.nodes)
+            lookups = len(trace.whole.indices) * size // trace.size
         else:
             count = self._batch_count(info, model)
             lookups = size * sum(table.bag[1] for table in model)
@@ -207,3 +220,11 @@ class LookupCase:
             return
         resident = sum(table.rows * gpu_tables.row_bytes(table.format) for table in model)
         device.require(resident + sum(sizes[1:]), sum(sizes), "this case")
+
+
+@contextlib.contextmanager
+def _naming(path: Path | None) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise type(error)(f"{path}: {error}" if path else str(error)) from error

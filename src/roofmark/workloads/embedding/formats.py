@@ -9,6 +9,15 @@ from roofmark.core.errors import InputError
 
 BITS = {"int2": 2, "int4": 4, "int8": 8, "fp8": 8, "fp16": 16, "fp32": 32}
 MAX_DIM = 1 << 20
+_ALIASES = {"float8": "fp8", "float16": "fp16", "float32": "fp32"}
+
+
+def parse_dtype(given: object) -> str:
+    """A name in any case, or NumPy's or PyTorch's type of that name."""
+    name = str(getattr(given, "__name__", given)).strip().lower().removeprefix("torch.")
+    if (name := _ALIASES.get(name, name)) not in BITS:
+        raise InputError(f"no table dtype {given!r}; choose from {', '.join(BITS)}")
+    return name
 
 
 @dataclass(frozen=True)
@@ -25,8 +34,6 @@ class RowFormat:
     header_bits: int = 16
 
     def __post_init__(self) -> None:
-        if not isinstance(self.dtype, str) or self.dtype not in BITS:
-            raise InputError(f"no table dtype {self.dtype!r}; choose from {', '.join(BITS)}")
         if not 1 <= self.dim <= MAX_DIM:
             raise InputError(f"a table's dim must be from 1 to {MAX_DIM}, not {self.dim}")
 

@@ -21,6 +21,7 @@ class Inputs:
     cycle: int = 1  # All the rounds, where they differ too much for one to stand for the rest.
     original: NDArray[Any] | None = None  # The real table that every table was made from.
     metrics: Metrics = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
 
     def check(self, results: list[NDArray[Any]], turn: int, roundings: int = 1) -> Metrics:
         batches = self.rounds[turn % len(self.rounds)]

@@ -8,13 +8,12 @@ from typing import Any
 
 from roofmark.core.errors import InputError
 from roofmark.core.units import MIB, parse_count
-from roofmark.workloads.embedding.formats import BITS, RowFormat
+from roofmark.workloads.embedding.formats import RowFormat, parse_dtype
 
-MAX_TABLES = 100_000
+MAX_TABLES = 10_000
 MAX_ROWS = 2**31 - 1
 _MAX_FILE_BYTES = 64 * MIB
 _FORM = 'a model is {"tables": [{"rows": 1000000, "dim": 64, "dtype": "int8", "bag": 20}, ...]}'
-_ALIASES = {"float8": "fp8", "float16": "fp16", "float32": "fp32"}
 
 Bag = tuple[int, int]  # The shortest and the longest.
 
@@ -43,13 +42,6 @@ def parse_bag(text: str) -> Bag:
     if shortest > longest:
         raise InputError(f"in {text!r}, MIN is above MAX")
     return shortest, longest
-
-
-def parse_dtype(text: str) -> str:
-    name = text.strip().lower()
-    if (name := _ALIASES.get(name, name)) not in BITS:
-        raise InputError(f"{text!r} is not one of {', '.join(BITS)}")
-    return name
 
 
 _FIELDS: dict[str, Callable[[str], Any]] = {

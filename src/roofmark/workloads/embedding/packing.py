@@ -9,22 +9,26 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from roofmark.core.arrays import as_array
-from roofmark.core.errors import InputError
-from roofmark.workloads.embedding.formats import RowFormat
+from roofmark.core.errors import CannotRunError, InputError
+from roofmark.workloads.embedding.formats import RowFormat, parse_dtype
 from roofmark.workloads.embedding.tables import Tables
 
 LAYOUTS = ("fbgemm", "torch", "glow")
 _BLOCK_VALUES = 1 << 18
-_HALF_HEADER_SLACK = 1.05  # How much coarser a row's step may get for the sake of a short header.
+_SLACK = 0.05  # How much coarser a row's step may get for the sake of a short header.
 _FLOAT32_MAX = float(np.finfo(np.float32).max)
 _LARGEST = {"fp8": 480.0, "fp16": 65504.0, "fp32": _FLOAT32_MAX}  # An integer row: half of that.
+
+
+class OutOfRangeError(CannotRunError, InputError):
+    """A finite value that this dtype cannot hold, though another might."""
 
 
 def quantize(weights: Sequence[ArrayLike], dtype: str | Sequence[str]) -> Tables:
     """Pack float arrays of [rows, dim], each row over its own range. `dtype` may vary by table."""
     arrays = _matrices(weights)
     formats = [
-        _format(number, array, RowFormat(name, array.shape[1]))
+        _format(number, array, RowFormat(parse_dtype(name), array.shape[1]))
         for number, (array, name) in enumerate(zip(arrays, _each(dtype, len(arrays)), strict=True))
     ]
     tables = Tables(formats, [len(array) for array in arrays])
@@ -48,8 +52,8 @@ def from_rows(
     for name, dim in zip(_each(dtype, len(arrays)), _each(dims, len(arrays)), strict=True):
         if not isinstance(dim, int | np.integer):
             raise InputError(f"a table's dim must be a whole number, not {dim!r}")
-        row = RowFormat(name, int(dim))
-        wide = row.quantized and (layout == "glow" or (layout, name) == ("torch", "int8"))
+        row = RowFormat(parse_dtype(name), int(dim))
+        wide = row.quantized and (layout == "glow" or (layout, row.dtype) == ("torch", "int8"))
         formats.append(replace(row, header_bits=32) if wide else row)
     for number, (array, row) in enumerate(zip(arrays, formats, strict=True)):
         gpu_padded = layout == "fbgemm" and array.shape[1] == -(-row.row_bytes // 16) * 16
@@ -77,14 +81,16 @@ def _format(number: int, array: NDArray[Any], row: RowFormat) -> RowFormat:
     for block, values in _row_blocks(array):
         low, high = values.min(axis=1), values.max(axis=1)
         if not (fits := np.maximum(-low, high) <= limit).all():
-            raise InputError(
+            raise (OutOfRangeError if np.isfinite(values).all() else InputError)(
                 f"table {number}, row {block.start + np.argmin(fits)} has a NaN or a value beyond "
                 f"{limit:g}, which {row.dtype} rows cannot hold"
             )
         if row.quantized and short:
             scale = _header(low, high, row)[:, 0]
             ideal = (high - low) / ((1 << row.bits) - 1)
-            short = bool(((scale >= 0) & (scale <= _HALF_HEADER_SLACK * ideal)).all())
+            # A nearly constant row may lose more, while its step stays far below its neighbours'.
+            allowed = np.maximum((1 + _SLACK) * ideal, _SLACK * np.median(ideal))
+            short = bool(((scale >= 0) & (scale <= allowed)).all())
     return row if short else replace(row, header_bits=32)
 
 
@@ -143,7 +149,10 @@ def _matrices(tables: Sequence[ArrayLike]) -> list[NDArray[Any]]:
 
 def _each(value: Any, count: int) -> list[Any]:
     """One value for every table, or one each."""
-    values = [value] * count if np.ndim(value) == 0 else list(value)
+    several = (
+        isinstance(value, Iterable) and not isinstance(value, str) and getattr(value, "ndim", 1) > 0
+    )
+    values = list(value) if several else [value] * count
     if len(values) != count:
         raise InputError(f"{count} tables need one value or {count}, not {value!r}")
     return values

@@ -2,13 +2,14 @@
 
 import functools
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from roofmark.backends.gpu.device import Gpu
-from roofmark.core.case import Metrics, Problem, Trial, Work
+from roofmark.core.case import Metrics, Problem, Timer, Trial, Work
 from roofmark.core.device import Device
 from roofmark.probes import bounds, rows
 from roofmark.probes.cpu import gather
@@ -21,7 +22,7 @@ from roofmark.workloads.embedding.tables import Group
 
 IN_CACHE = (
     "The rows that these lookups read fit in cache, wholly or in part, so this is not a memory "
-    "rate. More tables, more lookups or a larger --dim would run from memory."
+    "rate. More tables, a larger batch or a larger dim would run from memory."
 )
 _SAMPLED_LOOKUPS = 1 << 20  # The share of distinct rows comes from about this many.
 
@@ -48,8 +49,8 @@ def build(device: Device, inputs: Inputs, threads: int, requests: int, seed: int
     ]
     if 2 * work.bytes_written > work.bytes_read:  # Short bags: writing may outlast the gather.
         written = Work(bytes_written=work.bytes_written)
-        limits.append(bounds.bandwidth_bound(device, written, work.bytes_written, threads, seed))
-    from_files = not inputs.metrics.get("synthetic")
+        writing = bounds.bandwidth_bound(device, written, work.bytes_written, threads, seed)
+        limits.append(replace(writing, floor_s=_writing_floor_s))
     return Problem(
         ours=lambda: trials.ours(device, inputs, work, threads, requests),
         peers={
@@ -59,9 +60,32 @@ def build(device: Device, inputs: Inputs, threads: int, requests: int, seed: int
         },
         bounds=limits,
         metrics=metrics,
-        warnings=[IN_CACHE] if from_files and metrics["level"] != "memory" else [],
-        latency=True,
+        warnings=warnings(device, inputs, metrics["footprint_bytes"], threads),
+        latency=host_timer(device),
     )
+
+
+def host_timer(device: Device) -> Timer:
+    """What a caller waits for: on a GPU, the launch and the wait as well as the kernel."""
+    return device.host_time if isinstance(device, Gpu) else device.time
+
+
+def warnings(device: Device, inputs: Inputs, footprint_bytes: int, threads: int) -> list[str]:
+    """Generated tables that were asked to be small are known to be in cache."""
+    least_bytes = device.info.memory_footprint_bytes(threads)
+    small = inputs.metrics.get("synthetic") and inputs.tables.nbytes < least_bytes
+    return [*inputs.warnings, *[IN_CACHE] * (footprint_bytes < least_bytes and not small)]
+
+
+def footprint(reads: list[Reads]) -> int:
+    """The bytes of the distinct rows that all rounds read."""
+    size_bytes = 0
+    for each in reads:
+        seen = np.zeros(len(each.matrix), bool)
+        for numbers in each.batches:
+            seen[numbers] = True
+        size_bytes += int(np.count_nonzero(seen)) * each.matrix.shape[1]
+    return size_bytes
 
 
 def read_rows(inputs: Inputs) -> list[Reads]:
@@ -91,23 +115,22 @@ def count_work(inputs: Inputs, reads: list[Reads]) -> Work:
     )
 
 
+def _writing_floor_s(work: Work, probe: Work, probe_s: float) -> float:
+    """By each implementation's own output, since a peer's may be narrower."""
+    return probe_s * work.bytes_written / probe.bytes_written
+
+
 def _rows_of(inputs: Inputs, group: Group, *some: Batch) -> NDArray[Any]:
     numbers = np.concatenate([batches.renumbered(b, inputs.tables, group).indices for b in some])
     return numbers if numbers.min(initial=0) >= 0 else numbers[numbers >= 0]
 
 
 def _metrics(device: Device, inputs: Inputs, reads: list[Reads], threads: int) -> dict[str, Any]:
-    footprint_bytes = 0
-    for each in reads:
-        seen = np.zeros(len(each.matrix), bool)
-        for numbers in each.batches:
-            seen[numbers] = True
-        footprint_bytes += int(np.count_nonzero(seen)) * each.matrix.shape[1]
+    footprint_bytes = footprint(reads)
     return {
         "level": device.info.level(footprint_bytes, threads),
         "footprint_bytes": footprint_bytes,
         "table_bytes": inputs.tables.nbytes,
-        "batches": len(inputs.rounds) * len(inputs.rounds[0]),
         **_distinct_share(inputs),
         **inputs.metrics,
     }

@@ -7,7 +7,6 @@ import numpy as np
 
 from roofmark.backends.cpu import pool
 from roofmark.backends.cpu.trials import allocating
-from roofmark.backends.gpu.device import Gpu
 from roofmark.core.case import Work
 from roofmark.core.device import Device
 from roofmark.workloads.embedding import problem, reference, trials
@@ -22,6 +21,7 @@ class Repetitions:
     tables: int
     batch: int
     bag: Bag
+    warnings: list[str]
 
 
 def measure(case: LookupCase, device: Device, count: int, use_reference: bool) -> Repetitions:
@@ -35,7 +35,7 @@ def measure(case: LookupCase, device: Device, count: int, use_reference: bool) -
         )
     else:
         trial = trials.ours(device, inputs, Work(), pool.thread_count(None), case.requests)
-    timer = device.host_time if isinstance(device, Gpu) else device.time
+    timer = problem.host_timer(device)
     trial.verify(device, 0)
     turns = range(1, count + 1)
     times_s = [timer(trial.call, range(turn, turn + 1)) for turn in turns]
@@ -45,8 +45,10 @@ def measure(case: LookupCase, device: Device, count: int, use_reference: bool) -
         one = replace(inputs, rounds=[rounds[number]])
         work = problem.count_work(one, problem.read_rows(one))
         moved[number] = work.bytes_read + work.bytes_written
-    lengths = np.diff(rounds[0][0].offsets)
+    lengths = np.concatenate([np.diff(batch.offsets) for each in rounds for batch in each])
+    footprint_bytes = problem.footprint(problem.read_rows(inputs))
     return Repetitions(
         times_s, [moved[turn % len(rounds)] for turn in turns], len(tables),
         rounds[0][0].size(len(tables)), (int(lengths.min()), int(lengths.max())),
+        problem.warnings(device, inputs, footprint_bytes, device.info.threads),
     )  # fmt: skip

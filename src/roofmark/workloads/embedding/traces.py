@@ -18,6 +18,7 @@ from roofmark.workloads.embedding.model import MAX_ROWS, MAX_TABLES
 from roofmark.workloads.embedding.request import PRUNED, Batch
 
 MAX_BATCHES = 1 << 16
+MAX_LOOKUPS = 1 << 24  # Every sample replays them all.
 
 
 @dataclass(frozen=True)
@@ -38,36 +39,59 @@ class Trace:
         host.require(count * self.whole.indices.itemsize, "these tables of the trace")
         return Trace(batches.part(self.whole, self.tables, tables), len(tables))
 
-    def folded(self, rows: int) -> "Trace":
-        """Hashed ids, modulo `rows`. Pruned rows stay pruned."""
-        ids = self.whole.indices
-        host.require(4 * len(ids), "folding the trace")
-        modulus, indices = np.array(rows, f"{ids.dtype.kind}8"), np.empty(len(ids), np.int32)
-        for block in blocks(len(ids)):
-            indices[block] = ids[block] % modulus
-            indices[block][ids[block] == PRUNED] = PRUNED
+    def folded(self, rows: Sequence[int | None]) -> "Trace":
+        """Each table's ids modulo its rows, where those are given. Pruned rows stay pruned."""
+        if not any(rows):
+            return self
+        host.require(4 * len(self.whole.indices), "folding the trace")
+        indices = np.empty(len(self.whole.indices), np.int32)
+        for ids, folded, count in zip(
+            self._by_table(self.whole.indices), self._by_table(indices), rows, strict=True
+        ):
+            modulus = np.array(count or _row_count(ids), f"{ids.dtype.kind}8")
+            for block in blocks(len(ids)):
+                folded[block] = ids[block] % modulus
+                folded[block][ids[block] == PRUNED] = PRUNED
         return replace(self, whole=replace(self.whole, indices=indices))
 
     def row_counts(self) -> list[int]:
-        """Each table's largest index plus one."""
-        ids = self.whole.indices
-        tables = np.split(ids, self.whole.offsets[self.size : -1 : self.size])
-        counts = [int(indices.max(initial=0)) + 1 for indices in tables]
-        if max(counts) > MAX_ROWS or ids.min(initial=0) < PRUNED:
-            raise InputError(
-                f"its ids run from {ids.min()} to {ids.max()}; if they are hashes, fold them into "
-                "a table with --rows"
-            )
-        return counts
+        return list(map(_row_count, self._by_table(self.whole.indices)))
 
-    def sliced(self, size: int) -> list[Batch]:
-        """Consecutive whole batches of `size` bags a table."""
+    def usual_size(self) -> int:
+        """Its own, halved until one batch is within the lookups that a case replays."""
+        size = self.size
+        while size > 1 and len(self.whole.indices) * size > MAX_LOOKUPS * self.size:
+            size //= 2
+        return size
+
+    def batch_count(self, size: int, least: int) -> int:
+        """How many whole batches to replay: all, or the first of a long trace."""
         if size > self.size:
             raise InputError(f"the batch is {size}, but the trace has {self.size} bags a table")
-        firsts = range(0, self.size - size + 1, size)[:MAX_BATCHES]
+        affordable = MAX_LOOKUPS * self.size // (size * max(1, len(self.whole.indices)))
+        return min(self.size // size, MAX_BATCHES, max(least, affordable))
+
+    def sliced(self, size: int, least: int = 2) -> list[Batch]:
+        """Consecutive batches of `size` bags a table."""
+        firsts = range(0, size * self.batch_count(size, least), size)
         every = np.arange(self.tables)
-        parts = (batches.part(self.whole, self.tables, every, range(n, n + size)) for n in firsts)
+        parts = [batches.part(self.whole, self.tables, every, range(n, n + size)) for n in firsts]
+        if not any(len(each.indices) for each in parts):
+            raise InputError(f"its first {firsts.stop} bags of these tables have no lookups")
         return [replace(each, indices=request.integers(each.indices, "indices")) for each in parts]
+
+    def _by_table(self, indices: NDArray[Any]) -> list[NDArray[Any]]:
+        return np.split(indices, self.whole.offsets[self.size : -1 : self.size])
+
+
+def _row_count(ids: NDArray[Any]) -> int:
+    """The largest id plus one."""
+    if ids.max(initial=0) >= MAX_ROWS or ids.min(initial=0) < PRUNED:
+        raise InputError(
+            f"a table's ids run from {ids.min()} to {ids.max()}; if they are hashes, fold them "
+            "with --rows"
+        )
+    return int(ids.max(initial=0)) + 1
 
 
 def read(path: Path) -> Trace:

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -19,7 +20,7 @@ from roofmark.core.errors import WrongResultError
 from roofmark.core.sampling import Sampler
 from roofmark.workloads.embedding import api, batches, gpu_kernel, on_gpu, peers
 from roofmark.workloads.embedding.inputs import Inputs
-from roofmark.workloads.embedding.request import Batch
+from roofmark.workloads.embedding.request import OUT_DTYPES, Batch
 
 Rounds = list[list[Callable[[], Any]]]
 Check = Callable[[list[Any], int], Metrics]
@@ -53,6 +54,9 @@ def peer(library: peers.Library, device: Device, inputs: Inputs, work: Work, thr
     loaded = library(device, inputs)
     table_count, size = len(inputs.tables), inputs.rounds[0][0].size(len(inputs.tables))
 
+    shapes = (inputs.output.shape(inputs.tables, batch) for batch in inputs.rounds[0])
+    ours_written = sum(map(math.prod, shapes)) * OUT_DTYPES[inputs.output.dtype].itemsize
+
     def candidate(callers: int) -> Trial:
         shares = -(-callers // len(inputs.rounds[0]))
         shares = 1 if inputs.output.pooling == "none" else min(shares, size)
@@ -69,8 +73,14 @@ def peer(library: peers.Library, device: Device, inputs: Inputs, work: Work, thr
             output = replace(inputs.output, dtype=whole[0].dtype.name)
             return replace(inputs, output=output).check(whole, turn, roundings=3)
 
-        rounds = [list(map(loaded.bind, each)) for each in pieces]
-        trial = _scheduled(inputs, rounds, callers, check, work)
+        each_uses = threads if callers == 1 else 1
+        rounds = [
+            [pytorch.with_threads(each_uses, loaded.bind(piece)) for piece in each]
+            for each in pieces
+        ]
+        written = sum(tensor.nbytes for call in rounds[0] for tensor in call())
+        own = replace(work, bytes_written=work.bytes_written * written // max(1, ours_written))
+        trial = _scheduled(inputs, rounds, callers, check, own if ours_written else work)
         call = trial.call if isinstance(device, Gpu) else pytorch.on_threads(threads, trial.call)
         return replace(trial, call=call, metrics={**trial.metrics, "library": loaded.version})
 

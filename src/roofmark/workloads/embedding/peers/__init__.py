@@ -20,8 +20,8 @@ class Loaded(Protocol):
 
     version: str
 
-    def bind(self, batch: Batch) -> Callable[[], Any]:
-        """The lookup to time."""
+    def bind(self, batch: Batch) -> Callable[[], list[Any]]:
+        """The lookup to time. It gives the tensors that it wrote."""
 
     def arrange(self, result: Any, batch: Batch) -> NDArray[Any]:
         """Its result, as ours would be."""

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from roofmark.backends import host
 from roofmark.core.device import Device
 from roofmark.core.errors import CannotRunError
 from roofmark.workloads.embedding.inputs import Inputs
@@ -14,6 +13,7 @@ from roofmark.workloads.embedding.peers import tensors
 from roofmark.workloads.embedding.request import Batch
 
 _OUT_TYPES = {"float32": "fp32", "float16": "fp16", "bfloat16": "bf16"}
+_LONGEST_CUDA_ROW = {2: 1024, 4: 2048, 8: 4096, 16: 8192, 32: 8192}  # Bytes, by bits a value.
 
 
 class Fbgemm:
@@ -25,9 +25,9 @@ class Fbgemm:
         on_cpu = device.info.backend == "cpu"
         if not on_cpu and fbgemm_gpu.__variant__ == "cpu":
             raise CannotRunError("this build of FBGEMM has no CUDA")
-        _check_supported(inputs)
+        _check_supported(inputs, on_cpu)
         tables, output = inputs.tables, inputs.output
-        host.require(tables.nbytes, "FBGEMM's copy of the tables")
+        tensors.require(device, tables.nbytes, "FBGEMM's copy of the tables")
         self.version = f"fbgemm {fbgemm_gpu.__version__}"
         self._device, self._output = device, output
         location = ops.EmbeddingLocation.HOST if on_cpu else ops.EmbeddingLocation.DEVICE
@@ -50,17 +50,19 @@ class Fbgemm:
         weights = None if batch.weights is None else batch.weights.astype(np.float32)
         vectors = batch.indices.astype(dtype), batch.offsets.astype(dtype), weights
         arguments = [tensors.tensor(self._device, each) for each in vectors]
-        return lambda: tensors.finished(self._module.forward(*arguments), self._output)
+        return lambda: [tensors.finished(self._module.forward(*arguments), self._output)]
 
     def arrange(self, result: Any, batch: Batch) -> NDArray[Any]:
-        return tensors.array(result)
+        return tensors.array(result[0])
 
 
-def _check_supported(inputs: Inputs) -> None:
+def _check_supported(inputs: Inputs, on_cpu: bool) -> None:
     for group in inputs.tables._groups:
         row = group.format
         if row.dim * row.bits % 8:
             raise CannotRunError(f"FBGEMM's {row.dtype} rows must fill whole bytes")
+        if not on_cpu and row.row_bytes > _LONGEST_CUDA_ROW[row.bits]:
+            raise CannotRunError(f"FBGEMM's CUDA kernels take no {row.dtype} row this long")
         if row.header_bytes > 4:
             raise CannotRunError(f"these {row.dtype} rows need float32 scales, which FBGEMM's lack")
     if inputs.output.pooling == "none" and inputs.rounds[0][0].weights is not None:

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from roofmark.backends import host
 from roofmark.backends.cpu import memory
 from roofmark.core.device import Device
 from roofmark.core.errors import CannotRunError
@@ -27,8 +26,7 @@ class PyTorch:
         if any(batch.indices.min(initial=0) < 0 for each in inputs.rounds for batch in each):
             raise CannotRunError("PyTorch takes no pruned rows")
         self._weights = [
-            tensors.tensor(device, _repacked(group, device.info.backend))
-            for group in inputs.tables._groups
+            tensors.tensor(device, _repacked(group, device)) for group in inputs.tables._groups
         ]
 
     def bind(self, batch: Batch) -> Callable[[], Any]:
@@ -82,9 +80,9 @@ class PyTorch:
         return lambda: summed().div_(offsets.diff().clamp_(min=1)[:, None])
 
 
-def _repacked(group: Group, backend: str) -> NDArray[Any]:
+def _repacked(group: Group, device: Device) -> NDArray[Any]:
     """In the `torch` layout, on huge pages like ours. A copy: neither warms the other's cache."""
-    row = group.format
+    row, backend = group.format, device.info.backend
     if row.dtype == "fp8" or (backend, row.dtype) == ("cuda", "int2"):
         raise CannotRunError(f"PyTorch has no {row.dtype} embedding bag here")
     # Its CUDA operators read whole 32-bit words.
@@ -95,7 +93,7 @@ def _repacked(group: Group, backend: str) -> NDArray[Any]:
     if row.quantized and row.header_bits > 8 * header_dtype.itemsize:
         raise CannotRunError(f"these {row.dtype} rows need float32 scales, which PyTorch's lack")
     shape = len(group.matrix), row.code_bytes + 2 * header_dtype.itemsize * row.quantized
-    host.require(shape[0] * shape[1], "PyTorch's copy of the tables")
+    tensors.require(device, shape[0] * shape[1], "PyTorch's copy of the tables")
     repacked = memory.huge(shape, np.uint8)
     repacked[:, : row.code_bytes] = group.matrix[:, row.header_bytes :]
     if not row.quantized:
