@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from types import TracebackType
 from typing import Any, Self
 
+from roofmark.core import progress
 from roofmark.core.case import OURS
 from roofmark.core.device import DeviceInfo
 from roofmark.core.results import Result, blank_result
@@ -84,11 +85,14 @@ class Supervisor:
                 elif not ready:
                     return worker.Broke(f"still starting or compiling after {wait_s:g} s")
                 if ready:
-                    message: worker.Clock | worker.Finished | worker.Broke = self._connection.recv()
-                    if not isinstance(message, worker.Clock):
+                    message = self._connection.recv()
+                    if isinstance(message, worker.Finished | worker.Broke):
                         return message
-                    running = message.running
-                    on_compile(not running)
+                    if isinstance(message, worker.Note):
+                        progress.observer.get()(message.text)
+                    else:
+                        running = message.running
+                        on_compile(not running)
         except (EOFError, ConnectionError):
             self._process.join(5)
             return worker.Broke(_cause_of_death(self._process.exitcode))

@@ -10,7 +10,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from roofmark.backends import discovery
-from roofmark.core import compilation
+from roofmark.core import compilation, progress
 from roofmark.core.device import DeviceInfo
 from roofmark.core.errors import InputError, describe
 from roofmark.core.results import Result
@@ -36,6 +36,13 @@ class Clock:
 
 
 @dataclass(frozen=True)
+class Note:
+    """How far a long set-up has got."""
+
+    text: str
+
+
+@dataclass(frozen=True)
 class Finished:
     results: list[Result]
 
@@ -52,6 +59,7 @@ def serve(info: DeviceInfo, connection: Connection, stage: Any) -> None:
     for name, value in _PEER_ENVIRONMENT.items():
         os.environ.setdefault(name, value)
     compilation.observer.set(lambda active: connection.send(Clock(running=not active)))
+    progress.observer.set(lambda text: connection.send(Note(text)))
 
     def on_stage(name: str) -> None:
         stage.value = name.encode()

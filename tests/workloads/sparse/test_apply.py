@@ -1,148 +1,220 @@
+"""The CPU engine. tests/conformance/test_sparse.py has what every device must do."""
+
+import math
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
+import scipy.special
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from roofmark import InputError
-from roofmark.core.errors import WrongResultError
+from roofmark.backends.cpu import memory
 from roofmark.workloads import sparse
-from roofmark.workloads.sparse import generate, reference
+from roofmark.workloads.sparse import algebra, api, on_cpu, reference
+from roofmark.workloads.sparse.expression import NAMED
+from tests.workloads.sparse import dense
 
-FLOATS = [0.0, -0.0, 1.0, -1.0, 2.5, np.nan, np.inf, -np.inf, 1e-310]
-CASES = [
-    (np.add, "f8", "f8"), (np.add, "f4", "i2"), (np.add, "i1", "i1"), (np.add, "?", "?"),
-    (np.logical_xor, "f8", "f8"), (np.logical_xor, "?", "i8"),
-    (np.ldexp, "f8", "i8"), (np.ldexp, "f4", "i4"), (np.ldexp, "i8", "i8"),
-]  # fmt: skip
-
-
-def dense(tensor):
-    array = np.full(tensor.shape, tensor.fill_value, tensor.data.dtype)
-    array[tuple(tensor.coords)] = tensor.data
-    return array
+BINARY = sorted(
+    {x for x in vars(np).values() if isinstance(x, np.ufunc) and x.nin == 2 and not x.signature},
+    key=str,
+)
+ONE = sparse.Tensor([[0]], [1.0], (3,))
+WHOLE = sparse.Tensor([[0]], np.array([-1], "i1"), (3,))
 
 
-def random_tensor(random, shape, dtype):
-    choices = np.array(FLOATS if dtype[0] == "f" else [0, 1, -1, 2, 100]).astype(dtype)
-    coords = np.array(np.nonzero(random.random(shape) < random.choice([0, 0.1, 0.6, 1])))
-    return sparse.Tensor(
-        coords, random.choice(choices, coords.shape[1]), shape, random.choice(choices)
-    )
+@pytest.fixture(autouse=True)
+def poisoned_results_and_any_thread_count(monkeypatch):
+    monkeypatch.setattr(on_cpu, "_CPUS", 8)
+    token = memory.poisoning.set(True)
+    yield
+    memory.poisoning.reset(token)
 
 
-def assert_matches_dense(ufunc, x, y, shape, threads, seed):
-    random = np.random.default_rng(seed)
-    a, b = random_tensor(random, shape, x), random_tensor(random, shape, y)
-    with np.errstate(all="ignore"):
-        expected = ufunc(dense(a), dense(b))
-    for result in (sparse.apply(ufunc, a, b, threads=threads), reference.apply(ufunc, a, b)):
-        np.testing.assert_array_equal(dense(result), expected, strict=True)
-        fill = result.fill_value
-        assert len(result.data) == np.sum(
-            expected == expected if fill != fill else expected != fill
-        )
-        assert (np.diff(np.ravel_multi_index(tuple(result.coords), shape)) > 0).all()
+@pytest.mark.parametrize("ufunc", BINARY, ids=lambda ufunc: ufunc.__name__)
+def test_every_binary_ufunc(ufunc):
+    for seed, dtypes in enumerate([("f8", "f8"), ("i8", "i8"), ("f8", "i8"), ("u8", "i8")] * 3):
+        a, b = dense.random_operands(seed, ufunc, (9, 11), dtypes)
+        try:
+            with np.errstate(all="ignore"):
+                expected = ufunc(a.to_numpy(), b.to_numpy())
+        except TypeError:
+            with pytest.raises(InputError, match="NumPy has no"):
+                ufunc(a, b)
+        else:
+            pairs = (ufunc(a, b), expected) if ufunc.nout == 2 else ([ufunc(a, b)], [expected])
+            for result, right in zip(*pairs, strict=True):
+                dense.assert_is(result, right)
 
 
-@pytest.mark.parametrize(("ufunc", "x", "y"), CASES)
-@settings(max_examples=25)
-@given(st.lists(st.integers(1, 6), min_size=1, max_size=4), st.integers(0, 2**32))
-def test_kernel_and_reference_match_dense_numpy(ufunc, x, y, shape, seed):
-    assert_matches_dense(ufunc, x, y, tuple(shape), 1, seed)
+@pytest.mark.parametrize(
+    "dtypes", ["? ?", "i1 u1", "i1 f2", "f4 f4", "c8 f8", "c16 f8", "g f8", "G G"]
+)
+@pytest.mark.parametrize("ufunc", [np.add, np.multiply], ids=["union", "driven"])
+@settings(max_examples=12)
+@given(st.lists(st.integers(1, 9), min_size=1, max_size=4), st.integers(0, 2**32))
+def test_every_size_of_value(ufunc, dtypes, shape, seed):
+    operands = dense.random_operands(seed, ufunc, shape, dtypes.split())
+    dense.assert_matches_dense(ufunc, *operands)
 
 
+@pytest.mark.parametrize("op", NAMED)
 @pytest.mark.parametrize("threads", [1, 2, 5])
-def test_many_blocks_on_any_host(threads):
-    for seed in range(12):
-        assert_matches_dense(np.add, "f8", "f8", (300, 301), threads, seed)
+def test_many_tiles_and_spans(op, threads, monkeypatch):
+    monkeypatch.setattr(reference, "_SLAB", 30_000)
+    dtypes = {"ldexp": ["f8", "i8"], "right_shift": ["i8"] * 2}.get(op, ["f8"] * (2 + ("r_" in op)))
+    for seed in range(4):
+        operands = dense.random_operands((seed, threads, len(op)), op, (300, 401), dtypes)
+        dense.assert_matches_dense(op, *operands, threads=threads)
+
+
+@pytest.mark.parametrize("op", ["add", "multiply", "xor_and", "xor_xor"])
+def test_operands_that_take_turns_to_be_dense(op):
+    random = np.random.default_rng(0)
+    operands = []
+    for _ in range(2 + ("r_" in op)):
+        chances = np.repeat(random.choice([0, 0.001, 0.5, 1], 300), random.integers(1, 3000, 300))
+        operands.append(
+            sparse.Tensor.from_numpy((random.random(400_000) < chances[:400_000]) * 2.0)
+        )
+    dense.assert_matches_dense(op, *operands, threads=3)
+
+
+@pytest.mark.parametrize("op", ["add", "multiply", "xor_or"])
+@pytest.mark.parametrize(
+    "shape", [dense.LBNL, (2**32, 2**32, 2, 3, 50), (2**45, 2**20, 2**9, 2**9, 2**9), (2**62,) * 5]
+)
+def test_wide_keys_over_many_tiles(op, shape):
+    """With few values of the first mode tiles share their high words, and with many they do not."""
+    for seed, small in enumerate([(3, 20, 2, 3, 50), (500, 3, 2, 3, 4)] * 2):
+        operands = dense.random_operands(seed, op, small, ["f8"] * (2 + ("r_" in op)))
+        dense.assert_matches_in_a_huge_shape(op, operands, shape, threads=2)
+
+
+def test_a_late_nan_under_multiply_is_not_lost():
+    a, b = np.zeros(200_000), np.ones(200_000)
+    a[::50], b[-1] = 2, np.nan
+    dense.assert_matches_dense(np.multiply, *map(sparse.Tensor.from_numpy, (a, b)), threads=2)
+
+
+@pytest.mark.parametrize(
+    ("function", "fills", "expected"),
+    [
+        ("add", (0, 0), []),
+        ("xor", (0, 0), []),
+        ("multiply", (0, 0), [0, 1]),
+        ("multiply", (1, 0), [1]),
+        ("multiply", (0, np.inf), []),
+        ("power", (0, 0), [1]),
+        ("xor_and", (0, 0, 0), [2]),
+        ("xor_or", (0, 0, 1), [2]),
+        (lambda a, b: 1 / (a * b), (0, 0), []),
+        (lambda a, b: np.ldexp(a, b > 0), (0, 0), [0]),
+    ],
+)
+def test_the_algebra_follows_the_function_and_the_fills(function, fills, expected):
+    (root,), _ = api.trace(function, [sparse.Tensor([[]], [], (3,), fill) for fill in fills])
+    assert [each.operand for each in algebra.drivers(root, len(fills))] == expected
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda a, b, c: a * b + c,
+        lambda a, b, c: (a + b) * c,
+        lambda a, b, c: (a > b) & (c != 0),
+        lambda a, b, c: 1 / (a * b) - np.maximum(c, 0.5),
+        lambda a, b, c: b,
+        lambda a, b, c: scipy.special.xlogy(a, c),
+    ],
+)
+def test_fused_expressions(function):
+    for seed in range(10):
+        operands = dense.random_operands(seed, function, (40, 90), ["f8"] * 3)
+        dense.assert_matches_dense(function, *operands)
+
+
+def test_scalars_and_operators_keep_numpys_types():
+    for seed in range(4):
+        x, n = dense.random_operands(seed, None, (70, 70), ["f4", "u1"])
+        for function, *operands in [
+            (np.multiply, x, 0.1), (np.subtract, 3, n), (np.less, n, 300), (np.ldexp, x, 3),
+            (np.power, x, 0.5), (np.logical_and, x, 2.5), (np.add, x, np.float64(1)),
+            (np.negative, x), (lambda a, k: a * k + 1, n, 2),
+        ]:  # fmt: skip
+            dense.assert_matches_dense(function, *operands)
+    total = ONE
+    total += 2 * ONE
+    assert (total.data.tolist(), ONE.data.tolist()) == ([3], [1])
+
+
+def test_a_function_that_branches_is_compiled():
+    def larger_root(x, y):
+        return math.sqrt(abs(x)) if x > y else 1.0
+
+    for seed in range(6):
+        a, b = dense.random_operands(seed, None, (200, 300), ["f8", "f8"])
+        with np.errstate(all="ignore"):
+            x, y = a.to_numpy(), b.to_numpy()
+            expected = np.where(x > y, np.sqrt(abs(x)), 1)
+        dense.assert_is(sparse.apply(larger_root, a, b, threads=2), expected)
+
+
+def test_an_exception_in_a_compiled_function_is_reported():
+    def picky(flag, limit):
+        if flag and limit > 2:
+            raise ValueError
+        return not flag
+
+    flags = sparse.Tensor.from_numpy(np.array([True, False]))
+    dense.assert_is(sparse.apply(picky, flags, 2), np.array([False, True]))
+    with pytest.raises(InputError, match="picky raised an exception"):
+        sparse.apply(picky, flags, 3)
 
 
 @pytest.mark.parametrize(("dtype", "exponent_dtype"), [("f8", "i8"), ("f4", "i4")])
 def test_ldexp_is_exact_at_every_exponent(dtype, exponent_dtype):
     info, extreme = np.finfo(dtype), np.iinfo(exponent_dtype)
-    values = [
-        *np.random.default_rng(0).normal(size=20),
-        info.max,
-        info.tiny,
-        info.smallest_subnormal,
-        1 + info.eps,
-    ]
-    exponents = [*range(-2200, 2200), extreme.min, extreme.max]
-    x, y = (
-        each.ravel()
-        for each in np.meshgrid(np.array(values, dtype), np.array(exponents, exponent_dtype))
-    )
-    a, b = (sparse.Tensor([np.arange(len(x))], data, [len(x)]) for data in (x, y))
-    with np.errstate(all="ignore"):
-        assert np.array_equal(dense(sparse.apply(np.ldexp, a, b)), np.ldexp(x, y))
+    edges = info.max, info.tiny, info.smallest_subnormal, 1 + info.eps
+    values = np.array([*np.random.default_rng(0).normal(size=20), *edges], dtype)
+    exponents = np.array([*range(-2200, 2200), extreme.min, extreme.max], exponent_dtype)
+    operands = map(sparse.Tensor.from_numpy, np.meshgrid(values, exponents))
+    dense.assert_matches_dense(np.ldexp, *operands)
+
+
+def test_power_agrees_with_numpy_on_both_sides_of_what_is_exact():
+    bases = [*range(-40, 40), 0.1, -0.0, 94906265, 94906267, 1e300, np.inf, -np.inf, np.nan]
+    exponents = [*range(-2, 70), 0.5, -0.0, 2.5, np.inf, np.nan]
+    operands = (sparse.Tensor.from_numpy(x, 7) for x in np.meshgrid(bases, exponents))
+    dense.assert_matches_dense(np.power, *operands)
+
+
+def test_callers_on_several_threads():
+    a, b = (sparse.Tensor.from_numpy(np.arange(150_000.0) % n) for n in (2, 3))
+    with ThreadPoolExecutor(4) as callers:
+        results = list(callers.map(lambda n: sparse.apply(np.add, a, b, threads=n), [1, 2] * 4))
+    for result in results:
+        dense.assert_is(result, a.to_numpy() + b.to_numpy())
 
 
 @pytest.mark.parametrize(
-    "shape", [generate.FROSTT["lbnl-network"].shape, (2**32, 2**32), (2**62, 5, 2**62)], ids=str
-)
-def test_shapes_of_2_to_the_64_cells_and_more(shape):
-    random = np.random.default_rng(0)
-    choices = [np.array([0, 1, 2, dim - 1]) for dim in shape]
-    tensors, expected = [], {}
-    for _ in range(2):
-        coords = np.array([random.choice(each, 300) for each in choices])
-        tensors.append(sparse.Tensor(coords, np.ones(300), shape))
-        for place in map(tuple, coords.T.tolist()):
-            expected[place] = expected.get(place, 0) + 1
-    for result in (sparse.apply(np.add, *tensors), reference.apply(np.add, *tensors)):
-        found = zip(map(tuple, result.coords.T.tolist()), result.data, strict=True)
-        assert list(found) == sorted(expected.items())
-
-
-def test_the_constructor_sorts_adds_and_copies():
-    coords, data = np.array([[24, 0, 24], [24, 3, 24]], np.uint8), np.array([1.0, 2.0, 4.0])
-    tensor = sparse.Tensor(coords, data, (25, 25))
-    assert (tensor.coords.tolist(), tensor.data.tolist(), tensor.nnz) == (
-        [[0, 24], [3, 24]],
-        [2, 5],
-        2,
-    )
-    assert data.tolist() == [1, 2, 4]
-
-
-def test_the_check_notices_a_moved_entry():
-    a, b = (sparse.Tensor([[0, last]], [1.0, 2.0], (9,)) for last in (4, 5))
-    with pytest.raises(WrongResultError, match="coords"):
-        reference.check(b, reference.apply(np.add, a, sparse.Tensor([[]], [], (9,))))
-
-
-ONE = sparse.Tensor([[0]], [1.0], (3,))
-
-
-@pytest.mark.parametrize(
-    ("call", "message"),
+    ("arguments", "message"),
     [
-        (lambda: sparse.apply(np.add, ONE, sparse.Tensor([[0]], [1.0], (4,))), "shapes"),
-        (lambda: sparse.apply(np.ldexp, ONE, ONE), "NumPy has no ldexp of float64 and float64"),
-        (lambda: sparse.apply(np.sin, ONE, ONE), "cannot apply"),
-        (lambda: sparse.apply(np.add, ONE, np.ones(3)), "Tensor"),
-        (lambda: sparse.Tensor([[0, 3]], [1, 1], (3,)), "entry 1 has coordinate 3"),
-        (lambda: sparse.Tensor([[-1]], [1], (3,)), "coordinate -1"),
-        (lambda: sparse.Tensor([[0.5]], [1], (3,)), "integers"),
-        (lambda: sparse.Tensor([[0]], [1, 2], (3,)), "data must be 1"),
-        (lambda: sparse.Tensor([[0]], [1], (3,), 0.5), "fill_value"),
+        ((np.add, ONE, sparse.Tensor([[0]], [1.0], (4,))), r"shapes \(3,\) and \(4,\) differ"),
+        ((np.ldexp, ONE, ONE), "NumPy has no ldexp of float64 and float64"),
+        ((np.sin, ONE, ONE), "takes 1 operands, not 2"),
+        ((np.matmul, ONE, ONE), "not an elementwise function"),
+        (("frobnicate", ONE, ONE), "cannot apply"),
+        ((np.add, ONE, np.ones(3)), "from_numpy"),
+        ((np.add, 1, 2), "a sparse.Tensor among them"),
+        ((np.add, WHOLE, 300), "300 does not fit int8"),
+        ((np.power, WHOLE, -1), "negative power"),
+        ((lambda a, b: 2**a & b, WHOLE, WHOLE * 0), "negative power"),
+        ((lambda a: 7, ONE), "computed from its operands"),
+        ((lambda a: a.split(), ONE), "neither made of ufuncs nor"),
     ],
 )
-def test_bad_arguments(call, message):
+def test_bad_arguments(arguments, message):
     with pytest.raises(InputError, match=message):
-        call()
-
-
-@pytest.mark.parametrize("name", ["nips", "chicago-crime", "lbnl-network"])
-def test_stand_ins_have_the_count_and_unpredictable_neighbours(name):
-    tensor = generate.synthetic(generate.FROSTT[name].shape, 50_000, 0)
-    a, b = generate.operands(tensor, np.add, "all")
-    assert tensor.nnz == b.nnz == 50_000
-    assert 0.25 < 2 - len(reference.apply(np.add, a, b).data) / 50_000 < 0.5
-
-
-def test_shift_rules():
-    tensor = sparse.Tensor([[0] * 3, [0] * 3, [0, 1, 2]], [0.5, 2.9, -3.0], (1, 1, 3))
-    assert dense(generate.operands(tensor, np.ldexp, "all")[1]).ravel().tolist() == [-3, 0, 2]
-    a, b = generate.operands(tensor, np.add, "even")
-    assert (dense(a).ravel().tolist(), dense(b).ravel().tolist()) == ([1, 2, -3], [2, 4, 0])
+        sparse.apply(*arguments)

@@ -6,7 +6,7 @@ import pytest
 
 from roofmark import InputError
 from roofmark.workloads import sparse
-from roofmark.workloads.sparse import tns
+from roofmark.workloads.sparse import text, tns
 
 CLEAN = "1 1 2 1.5\n2 3 1 -4\n2 3 4 0.25\n"
 FORMS = {
@@ -20,6 +20,8 @@ FORMS = {
     "loose": "# caf\xe9, 2\n\n  2 3   4 2.5E-1 # last\n\n1 1 2 +1.5\n; note\n2 3 1 -4e0",
     "numpy.savetxt": "1.0e+00 1.0e+00 2.0e+00 1.5\n2.0 3.0 1.0 -4\n2.0 3.0 4.0 0.25\n",
     "extended FROSTT": "; note\n3 3\n2 3 4\n" + CLEAN,
+    "a title and column names": "Counts for 2024\n\ni,j,k,value\n" + CLEAN.replace(" ", ","),
+    "quoted": "".join(f'"{line}"\n'.replace(" ", '","') for line in CLEAN.splitlines()),
     "ParTI": "3\n2 3 4\n" + CLEAN,
     "Tensor Toolbox": "SPTENSOR\n3 \n2 3 4 \n3 \n" + CLEAN,
 }
@@ -38,7 +40,7 @@ def read(tmp_path):
 @pytest.mark.parametrize("chunk_chars", [5, 1 << 20])
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_same_tensor(read, monkeypatch, form, chunk_chars):
-    monkeypatch.setattr(tns, "_CHUNK_CHARS", chunk_chars)
+    monkeypatch.setattr(text, "_CHUNK_CHARS", chunk_chars)
     expected = (2, 3, 4), [[0, 0, 1], [1, 2, 0], [1, 2, 3]], [1.5, -4, 0.25]
     assert read(FORMS[form]) == expected
     assert read(gzip.compress(FORMS[form].encode()), "T.TNS.GZ") == expected
@@ -69,7 +71,9 @@ def test_duplicates_are_added_and_reported(read):
         ("1 1.5 1\n", "line 1: index '1.5'"),
         ("1 99999999999999999999 1\n", "line 1: index"),
         ("1,1,5\n2,,2,7\n", "line 2: a field is empty"),
-        ("%%MatrixMarket matrix\n3 3 1\n2 1 1.5\n", "Matrix Market"),
+        ("%%MatrixMarket matrix\n3 3 1\n2 1 1.5\n", "name it .mtx"),
+        ("1 1\n1 2 1\n2 2 1\n", "line 1: 2 fields, where an entry has 3"),
+        ("x 1 1\n1 2 1\n", "line 1: 'x' is not a number"),
         (gzip.compress(CLEAN.encode(), mtime=0), "name it .gz"),
         ("1 1 0,5\n", "line 1: .* decimals with a point"),
         ("1;1;0,5\n", "line 1: .* decimals with a point"),
@@ -79,7 +83,7 @@ def test_duplicates_are_added_and_reported(read):
     ],
 )
 def test_bad_files_name_the_line_and_the_cause(read, monkeypatch, content, message, chunk_chars):
-    monkeypatch.setattr(tns, "_CHUNK_CHARS", chunk_chars)
+    monkeypatch.setattr(text, "_CHUNK_CHARS", chunk_chars)
     with pytest.raises(InputError, match=message):
         read(content)
 
@@ -104,20 +108,123 @@ def test_public_files(data, name, header_lines, base):
     for *place, value in np.loadtxt(path, skiprows=header_lines).tolist():
         expected[tuple(place)] = expected.get(tuple(place), 0) + value
     tensor = sparse.read(path, index_base=base)
+    dims = path.read_text().splitlines()[header_lines // 2].split()
+    largest = np.max(list(expected), axis=0) + 1 - base
+    assert tensor.shape == tuple(map(int, dims if header_lines else largest))
     assert (
         dict(zip(map(tuple, (tensor.coords.T + base).tolist()), tensor.data, strict=True))
         == expected
     )
 
 
-def test_the_command_on_a_public_file_beside_scipy(measure, data):
-    results = measure("sparse", data / "tensors/splatt_med.tns", "--shift", "all,even", "--peers")
-    ran = [(row["case"], row["implementation"]) for row in results if row["verified"]]
-    assert [case for case, name in ran if name == "roofmark"] == ["ldexp"] * 2 + ["xor"] * 2 + [
-        "add"
-    ] * 2
-    assert ("add", "scipy") in ran
-    assert results[0]["items"] == 200_000
+MATRIX = "%%MatrixMarket matrix coordinate real general\n% note\n2 3 2\n1 3 1.5\n2 1 -4e+0\n"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        MATRIX,
+        "\ufeff" + MATRIX.replace("\n", "\r\n"),
+        MATRIX.replace(" ", "\t").replace("\n", " \n\n").strip(),
+        MATRIX.upper(),
+        MATRIX.replace(" ", ","),
+        MATRIX.replace("1.5", "+1.5 # late\n% later"),
+        "A title\n" + MATRIX,
+        "%%MatrixMarket matrix array real general\n2 3\n0\n-4\n0\n0\n1.5\n0\n",
+    ],
+)
+@pytest.mark.parametrize("chunk_chars", [5, 1 << 20])
+def test_every_form_of_a_matrix(read, monkeypatch, content, chunk_chars):
+    monkeypatch.setattr(text, "_CHUNK_CHARS", chunk_chars)
+    expected = (2, 3), [[0, 2], [1, 0]], [1.5, -4]
+    assert read(content, "m.mtx") == expected
+    assert read(gzip.compress(content.encode()), "M.MTX.GZ") == expected
+
+
+@pytest.mark.parametrize(
+    ("kind", "entry", "values"),
+    [
+        ("integer skew-symmetric", "2 1 9007199254740993", [-(2**53) - 1, 2**53 + 1]),
+        ("complex hermitian", "2 1 1 2", [1 - 2j, 1 + 2j]),
+        ("pattern symmetric", "2 1", [1, 1]),
+    ],
+)
+def test_mirrored_matrices(read, kind, entry, values):
+    content = f"%%MatrixMarket matrix coordinate {kind}\n2 2 1\n{entry}\n"
+    assert read(content, "m.mtx") == ((2, 2), [[0, 1], [1, 0]], values)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (MATRIX, "", "needs a %%MatrixMarket line"),
+        ("1.5", "1,5", "line 4: '1,5' .* decimals with a point"),
+        ("1.5", "1.5D+03", "line 4: '1.5D.03' is not a number"),
+        ("1.5", "", "line 4: 2 fields"),
+        ("1.5", "1.5 7", "line 4: 4 fields"),
+        ("2 1 -4", "0 1 -4", "line 5: Row index out of bounds"),
+        ("1 3 1.5", "1 4 1.5", "line 4: Column index out of bounds"),
+        ("2 3 2", "2 3 99999999999999", "declares 99999999999999 entries, but there are 2"),
+        ("real", "integer", "line 4: the header says integer"),
+        ("real", "quaternion", "line 1: expected words"),
+        ("general", "symmetric", "line 3: a symmetric matrix must be square"),
+    ],
+)
+def test_bad_matrices(read, old, new, message):
+    with pytest.raises(InputError, match=message):
+        read(MATRIX.replace(old, new), "m.mtx")
+
+
+@pytest.mark.parametrize(("name", "side"), [("cryg2500", 2500), ("karate", 34), ("zenios", 2873)])
+def test_public_matrices(data, name, side):
+    path, expected = data / "tensors" / f"lagraph_{name}.mtx", {}
+    rows = [line.split() for line in path.read_text().splitlines() if line[0] != "%"]
+    for i, j, *value in rows[1:]:
+        place = int(i) - 1, int(j) - 1
+        for each in (place,) if name == "cryg2500" else (place, place[::-1]):
+            expected[each] = float(*value or [1])
+    tensor = sparse.read(path)
+    assert tensor.shape == (side, side)
+    assert dict(zip(map(tuple, tensor.coords.T.tolist()), tensor.data, strict=True)) == expected
+
+
+@pytest.mark.filterwarnings("ignore:.*duplicate")
+def test_public_files_as_windows_saves_them(data, read):
+    for path in data.glob("tensors/[lpst]*.[tm][nt][sx]"):
+        options = {"index_base": 0} if "zeroidx" in path.name else {}
+        saved = "\ufeff" + path.read_text().replace(" ", "\t").replace("\n", "\r\n\r\n") + "# end"
+        packed = gzip.compress(saved.encode(), 1)
+        assert read(packed, f"{path.name}.gz", **options) == read(
+            path.read_bytes(), path.name, **options
+        )
+
+
+@pytest.mark.parametrize(("name", "base"), [("t.tns", 1), ("t.tns.gz", 0)])
+@pytest.mark.parametrize("shape", [(7,), (3, 4), (1605, 4198, 1631, 4209, 868131), (2**63 - 1, 9)])
+@pytest.mark.parametrize("count", [0, 3])
+def test_what_is_written_reads_back_exactly(tmp_path, name, base, shape, count):
+    values = [0.1 + 0.2, -np.inf, 5e-324][:count]
+    tensor = sparse.Tensor([range(count)] * len(shape), values, shape)
+    sparse.write(tmp_path / name, tensor, base)
+    found = sparse.read(tmp_path / name, base)
+    assert (found.shape, found.data.tolist()) == (shape, values)
+    assert np.array_equal(found.coords, tensor.coords)
+
+
+def test_a_failed_write_keeps_the_old_file(tmp_path, monkeypatch):
+    path, tensor = tmp_path / "t.tns", sparse.Tensor([[1], [2]], [True], (2, 3))
+    sparse.write(path, tensor)
+    with pytest.raises(InputError, match="a fill of 0"):
+        sparse.write(path, sparse.Tensor([[0]], [2], (2,), 1))
+
+    def full_disk(*arguments):
+        yield "1 1 1\n"
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(tns, "formatted", full_disk)
+    with pytest.raises(InputError, match="No space left"):
+        sparse.write(path, tensor)
+    assert [(each, each.read_text()) for each in tmp_path.iterdir()] == [(path, "2 3 1\n")]
 
 
 def test_a_pipe_is_refused(tmp_path):

@@ -11,6 +11,7 @@ Numba's own cache has four traps, and this module closes them:
 A host program's Numba settings and cache are untouched.
 """
 
+import functools
 import inspect
 import pickle
 import sys
@@ -78,6 +79,13 @@ class Kernel:
                 dispatcher.disable_compile()
                 self._dispatcher = dispatcher
         return self._dispatcher
+
+    @functools.cached_property
+    def address(self) -> int:
+        """The same function for `call_c`. Its arguments must be scalars, and it must not raise."""
+        (compiled,) = self.load().overloads.values()
+        name = compiled.fndesc.llvm_cfunc_wrapper_name
+        return int(compiled.library.get_pointer_to_function(name))
 
 
 def kernel(*argument_types: Any) -> Callable[[Function], Kernel]:

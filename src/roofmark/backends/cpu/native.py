@@ -11,6 +11,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic as numba_intrinsic
 
+from roofmark.backends.cpu import registers
+
 _I32, _I64 = ir.IntType(32), ir.IntType(64)
 _BYTES = ir.IntType(8).as_pointer()
 
@@ -40,6 +42,27 @@ def address(typer: Any, array: Any, index: Any) -> Any:
         return builder.ptrtoint(element_pointer(context, builder, array, *args), _I64)
 
     return types.int64(array, types.int64), build
+
+
+@intrinsic
+def pointer_to(typer: Any, kind: Any, location: Any) -> Any:
+    """An address as a pointer to scalars of this type. Nothing checks an index into it."""
+    result = types.CPointer(kind.instance_type)
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.inttoptr(args[1], context.get_value_type(result))
+
+    return result(kind, types.int64), build
+
+
+@intrinsic
+def on_stack(typer: Any, value: Any) -> Any:
+    """A pointer, which takes no register, to a copy that lasts until this function returns."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return cgutils.alloca_once_value(builder, args[0])
+
+    return types.CPointer(value)(value), build
 
 
 @intrinsic
@@ -135,6 +158,70 @@ def select(typer: Any, condition: Any, if_true: Any, if_false: Any) -> Any:
         return chosen
 
     return kind(types.boolean, kind, kind), build
+
+
+@intrinsic
+def step_if_at_most(typer: Any, cursor: Any, key: Any, bound: Any) -> Any:
+    """`cursor + (key <= bound)`, unsigned. For x86, LLVM's own code is twice as long."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if not _is_x86_64(builder):
+            return _step(builder, *args)
+        return _x86(builder, "cmp $2, $3; sbb $$-1, $0", "=r,0,r,r", _I64, args)
+
+    return types.int64(types.int64, types.uint64, types.uint64), build
+
+
+@intrinsic
+def step_and_take(
+    typer: Any, when: Any, cursor: Any, key: Any, bound: Any, value: Any, otherwise: Any
+) -> Any:
+    """`step_if_at_most`, with `value` if `key` is "<=" or "==" `bound`, or else `otherwise[0]`."""
+    move = {"<=": "cmovb", "==": "cmovne"}[when.literal_value]
+    word, pair = types.uint64, ir.LiteralStructType([_I64, _I64])
+    result = types.Tuple((types.int64, word))
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        _, cursor, key, bound, value, otherwise = args
+        if _is_x86_64(builder):
+            text = f"cmp $4, $5; {move} $6, $1; sbb $$-1, $0"
+            return _x86(
+                builder, text, "=r,=r,0,1,r,r,*m", pair, [cursor, value, key, bound, otherwise]
+            )
+        taken = builder.icmp_unsigned(when.literal_value, key, bound)
+        chosen = builder.select(taken, value, builder.load(otherwise))
+        return context.make_tuple(builder, result, [_step(builder, cursor, key, bound), chosen])
+
+    return result(when, types.int64, word, word, word, types.CPointer(word)), build
+
+
+def _step(builder: Any, cursor: Any, key: Any, bound: Any) -> Any:
+    return builder.add(cursor, builder.zext(builder.icmp_unsigned("<=", key, bound), _I64))
+
+
+def _is_x86_64(builder: Any) -> bool:
+    return bool(builder.module.triple.startswith("x86_64"))
+
+
+def _x86(builder: Any, text: str, constraints: str, result: Any, arguments: Any) -> Any:
+    binding.initialize_native_asmparser()
+    prototype = ir.FunctionType(result, [each.type for each in arguments])
+    code = ir.InlineAsm(prototype, text, constraints + ",~{flags}")
+    pointers = {n: "elementtype" for n, each in enumerate(arguments) if each.type != _I64}
+    return builder.call(code, arguments, arg_attrs=pointers)
+
+
+@intrinsic
+def permute_words(typer: Any, target: Any, source: Any, order: Any) -> Any:
+    """Copy eight 32-bit words in the order that eight more give. It needs AVX2."""
+    row = ir.VectorType(_I32, 8)
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        out, *inputs = (builder.inttoptr(each, row.as_pointer()) for each in args)
+        loaded = [builder.load(each, align=1) for each in inputs]
+        builder.store(registers.call(builder, "llvm.x86.avx2.permd", row, loaded), out, align=1)
+
+    return types.void(types.int64, types.int64, types.int64), build
 
 
 @intrinsic

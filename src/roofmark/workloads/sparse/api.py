@@ -1,75 +1,72 @@
 """The public `apply`."""
 
+import functools
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from roofmark.backends import host
-from roofmark.backends.cpu import memory, pool
+from roofmark.backends.cpu import pool
 from roofmark.core.errors import InputError
-from roofmark.workloads.sparse import kernel
-from roofmark.workloads.sparse.functions import BY_NAME, SCALAR_FUNCTIONS
+from roofmark.workloads.sparse import expression, on_cpu, on_gpu
+from roofmark.workloads.sparse.expression import NAMED, Call, Function, Operand
 from roofmark.workloads.sparse.tensor import Tensor
+from roofmark.workloads.sparse.walks import MAX_OPERANDS
 
-_CPUS = len(host.usable_cpus())
+Traced = tuple[tuple[Call, ...], tuple[Operand, ...]]
 
 
 def apply(
-    function: np.ufunc | str,
-    a: Tensor,
-    b: Tensor,
-    *,
-    device: str = "cpu",
-    threads: int | None = None,
-) -> Tensor:
-    """What NumPy gives on the dense arrays, without the entries that equal the result's fill."""
-    threads = pool.thread_count(threads, device)
-    signature, fill = _signature(function, a, b)
-    dtype, words, most = signature.loop[2], a._keys.shape[1], a.nnz + b.nnz
-    host.require(most * (8 * words + dtype.itemsize), "the result")
-    parts = parts_for(most, threads)
-    scratch, (keys, values, _) = (
-        (memory.empty(size * words, np.uint64), memory.empty(size, dtype), fill)
-        for size in (parts * kernel.SCRATCH, most)
+    function: Function | str, *operands: Any, device: str = "cpu", threads: int | None = None
+) -> Any:
+    """What NumPy gives on the dense arrays, without the entries that equal the result's fill.
+
+    `function` is a ufunc, a name, or a Python function, which runs in one pass with no temporary.
+    The operands are up to three tensors and scalars. A function of several results gives a tuple.
+    """
+    threads = pool.thread_count(threads)
+    tensors = [each for each in operands if isinstance(each, Tensor)]
+    roots, leaves = trace(function, operands)
+    if len(shapes := dict.fromkeys(tensor.shape for tensor in tensors)) > 1:
+        raise InputError(f"the shapes {' and '.join(map(str, shapes))} differ")
+    results = tuple(
+        on_cpu.run(root, leaves, tensors, threads)
+        if device == "cpu"
+        else on_gpu.run(root, tensors, device)
+        for root in roots
     )
-    progress = np.zeros(kernel.PROGRESS_FIELDS, np.int64)
-    merge = kernel.merge_kernel(signature, words)
-    merge(parts, _operand(a), _operand(b), scratch, (keys, values, fill), progress)
-    count = progress[kernel.WRITTEN]
-    keys, values = keys.reshape(most, words)[:count], values[:count]
-    if count < most // 8:  # A small result should not keep the room for a large one.
-        keys, values = keys.copy(), values.copy()
-    return Tensor._from_keys(keys, values, a.shape, fill)
+    return results if len(results) > 1 else results[0]
 
 
-def parts_for(entries: int, threads: int) -> int:
-    """Blocks wait for one another, so a thread without a CPU would hold up the rest."""
-    return pool.parts_for(entries, kernel.BLOCK, min(threads, _CPUS))
+def trace(function: Function | str, operands: Sequence[Any]) -> Traced:
+    """The function's results, and a leaf for each tensor."""
+    tensors = [each for each in operands if isinstance(each, Tensor)]
+    if not tensors or len(operands) > MAX_OPERANDS:
+        raise InputError(f"give 1 to {MAX_OPERANDS} operands, with a sparse.Tensor among them")
+    if isinstance(function, str | np.ufunc) and len(tensors) == len(operands):
+        return _remembered(function, *((x.dtype, x.fill_value.tobytes()) for x in tensors))
+    leaves = tuple(Operand(tensor.fill_value, number) for number, tensor in enumerate(tensors))
+    unused = iter(leaves)
+    arguments = [next(unused) if isinstance(each, Tensor) else each for each in operands]
+    return expression.trace(_find(function), arguments), leaves
 
 
-def _signature(function: np.ufunc | str, a: Tensor, b: Tensor) -> tuple[kernel.Signature, Any]:
-    """The kernel that serves this call, and the result's fill."""
-    ufunc = BY_NAME.get(function) if isinstance(function, str) else function
-    if not isinstance(ufunc, np.ufunc) or ufunc not in SCALAR_FUNCTIONS:
-        known = ", ".join(f"np.{each.__name__}" for each in SCALAR_FUNCTIONS)
-        raise InputError(f"cannot apply {function!r}; choose from {known}")
-    if not isinstance(a, Tensor) or not isinstance(b, Tensor):
-        raise InputError("both operands must be sparse.Tensor objects")
-    if a.shape != b.shape:
-        raise InputError(f"the shapes {a.shape} and {b.shape} differ")
-    operands = f"{ufunc.__name__} of {a.dtype} and {b.dtype}"
-    try:
-        loop = ufunc.resolve_dtypes((a.dtype, b.dtype, None))
-    except TypeError as error:
-        raise InputError(f"NumPy has no {operands}; cast the data first") from error
-    for dtype in (a.dtype, b.dtype, *loop):
-        if dtype.kind not in "biu" and dtype not in (np.float32, np.float64):
-            raise InputError(f"{operands} computes in {dtype}; cast the data to float32 or float64")
-    with np.errstate(all="ignore"):
-        fill = ufunc(a.fill_value, b.fill_value)
-    return kernel.Signature(ufunc, (a.dtype, b.dtype), loop, bool(fill != fill)), fill
+@functools.lru_cache(maxsize=256)
+def _remembered(function: Function | str, *fills: tuple[np.dtype[Any], bytes]) -> Traced:
+    """Fills are keyed by their bytes, which tell 0.0 from -0.0 and make a NaN equal itself."""
+    leaves = tuple(
+        Operand(np.frombuffer(fill, dtype)[0], number) for number, (dtype, fill) in enumerate(fills)
+    )
+    return expression.trace(_find(function), leaves), leaves
 
 
-def _operand(tensor: Tensor) -> tuple[Any, ...]:
-    bits = kernel.bits_dtype(tensor.dtype)
-    return tensor._keys.reshape(-1), tensor._data.view(bits), tensor.fill_value.view(bits)
+def _find(function: Function | str) -> Function:
+    if callable(function):
+        return function
+    if isinstance(function, str):
+        found = NAMED.get(function.lower()) or vars(np).get(function.lower())
+        if function.lower() in NAMED or isinstance(found, np.ufunc):
+            return found  # type: ignore[return-value]
+    raise InputError(
+        f"cannot apply {function!r}; give a function, a ufunc's name, or one of {', '.join(NAMED)}"
+    )

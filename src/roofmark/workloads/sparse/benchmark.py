@@ -1,101 +1,56 @@
-"""Sparse cases: a tensor combined with its own shifted copy."""
+"""Sparse cases: a tensor combined with its own shifted copies."""
 
-import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 
-from roofmark.backends.cpu import fill, trials
-from roofmark.core.case import Case, Params, Problem, Target, Work, cpu_only
+from roofmark.backends import host
+from roofmark.core.case import Params, Problem, Target
 from roofmark.core.device import Device, require_memory
 from roofmark.core.errors import InputError
-from roofmark.probes import bounds
-from roofmark.workloads.sparse import api, files, generate, peers, reference
-from roofmark.workloads.sparse.functions import BY_NAME
-from roofmark.workloads.sparse.generate import FROSTT, SYNTHETIC
-from roofmark.workloads.sparse.tensor import Tensor
+from roofmark.core.units import MIB
+from roofmark.workloads.sparse import files, frostt, generate, keys, problems, sources
+from roofmark.workloads.sparse.sources import SYNTHETIC, File, Random, Source, StandIn
 
-DEFAULT_TENSOR = "synthetic:nips"
-_MAX_COPIES = 64
-
-
-@dataclass(frozen=True)
-class Source:
-    """A file with its index base, or a synthetic tensor with its seed and entry count."""
-
-    tensor: str
-    index_base: int | None = None
-    nnz: int | None = None
-    seed: int | None = None
+DEFAULT_OPS = ("ldexp", "xor", "add")
+DEFAULT_DENSITY = 0.01
+_DEFAULT_STAND_IN = "nips"
 
 
 @dataclass(frozen=True)
 class SparseCase:
+    """`threads` is None on a GPU."""
+
     workload: ClassVar[str] = "sparse"
     name: str
     source: Source
     shift: str
-    threads: int
+    threads: int | None
 
     @property
     def params(self) -> Params:
-        source = {name: value for name, value in vars(self.source).items() if value is not None}
-        return source | {"shift": self.shift, "threads": self.threads}
+        threads = {"threads": self.threads} if self.threads else {}
+        return {**self.source.params, "shift": self.shift, **threads}
 
     def prepare(self, device: Device) -> Problem:
-        synthetic, threads, ufunc = self.source.nnz is not None, self.threads, BY_NAME[self.name]
-        if self.source.nnz:
-            needed_bytes = _needed_bytes(self.source.nnz, len(_known(self.source.tensor).shape))
-            require_memory(needed_bytes, device.available_bytes(), self.source.tensor)
-        tensor, duplicates = _load(self.source)
-        require_memory(
-            _needed_bytes(tensor.nnz, tensor.ndim), device.available_bytes(), self.source.tensor
+        source, what = self.source, str(self.source.params["tensor"])
+        if not isinstance(source, File):
+            require_memory(_needed_bytes(source.nnz, source.shape), host.available_bytes(), what)
+        tensor, duplicates = sources.load(source)
+        require_memory(_needed_bytes(tensor.nnz, tensor.shape), host.available_bytes(), what)
+        problem = problems.prepare(
+            device,
+            self.name,
+            generate.operands(tensor, self.name, self.shift),
+            self.threads or device.info.threads,
+            from_memory=isinstance(source, StandIn),  # The others run at the size that was given.
         )
-        a, b = (_placed(each, threads) for each in generate.operands(tensor, ufunc, self.shift))
-        expected = reference.apply(ufunc, a, b)
-        work = Work(
-            bytes_read=_size_bytes(a) + _size_bytes(b),
-            bytes_written=expected.data.nbytes + 8 * a._keys.shape[1] * len(expected.data),
-            items=a.nnz + b.nnz,
-        )
-        # A stand-in runs from memory, by rotating copies. A user's file runs at its own size.
-        wanted_bytes = min(
-            device.info.memory_footprint_bytes(threads), device.available_bytes() // 4
-        )
-        copies = min(_MAX_COPIES, -(-wanted_bytes // work.bytes_read)) if synthetic else 1
-        pairs = [(a, b), *((_placed(a, threads), _placed(b, threads)) for _ in range(copies - 1))]
-        footprint_bytes = len(pairs) * work.bytes_read + work.bytes_written
-
-        def apply(turn: int) -> Tensor:
-            return api.apply(ufunc, *pairs[turn % len(pairs)], threads=threads)
-
-        def check(output: Any, turn: int) -> None:
-            reference.check(output, expected)
-
-        return Problem(
-            ours=lambda: trials.allocating(apply, check, work),
-            peers={
-                "scipy": lambda: peers.scipy_csr(ufunc, pairs, check, work),
-                "pydata-sparse": lambda: peers.pydata_sparse(ufunc, pairs, check, work),
-            },
-            bounds=[
-                bounds.bandwidth_bound(device, work, footprint_bytes, threads, 0, "reference"),
-                bounds.launch_bound(device, api.parts_for(work.items, threads), "reference"),
-            ],
-            metrics={
-                "level": device.info.level(footprint_bytes, threads),
-                "footprint_bytes": footprint_bytes,
-                "synthetic": synthetic,
-                "shape": "x".join(map(str, tensor.shape)),
-                "nnz": tensor.nnz,
-                "result_nnz": len(expected.data),
-                "duplicates": duplicates,
-            },
-            warnings=[files.duplicates_notice(self.source.tensor, duplicates)]
-            if duplicates
-            else [],
+        about = {"synthetic": not isinstance(source, File), "duplicates": duplicates}
+        return replace(
+            problem,
+            metrics={**problem.metrics, **about},
+            warnings=[files.duplicates_notice(what, duplicates)] if duplicates else [],
         )
 
 
@@ -108,63 +63,57 @@ class Sweep:
     shift: Sequence[str] = ()
     index_base: Sequence[int] = ()
     nnz: Sequence[int] = ()
+    shape: Sequence[tuple[int, ...]] = ()
+    density: Sequence[float] = ()
 
-    def __call__(self, target: Target) -> Iterator[Case]:
-        if target.info.backend != "cpu":
-            yield from (cpu_only("sparse", op) for op in self.op or BY_NAME)
-            return
-        for tensor in self.tensors or [DEFAULT_TENSOR]:
-            for source, op, shift in itertools.product(
-                self._sources(tensor, target), self.op or BY_NAME, self.shift or ["all"]
-            ):
-                yield SparseCase(op, source, shift, target.threads)
+    def __call__(self, target: Target) -> Iterator[SparseCase]:
+        threads = target.threads if target.info.backend == "cpu" else None
+        for source, op, shift in itertools.product(
+            self._sources(target), self.op or DEFAULT_OPS, self.shift or ["all"]
+        ):
+            yield SparseCase(op, source, shift, threads)
 
-    def _sources(self, tensor: str, target: Target) -> list[Source]:
-        if not tensor.startswith(SYNTHETIC):
-            if not Path(tensor).is_file():
-                remedy = (
-                    f"use {SYNTHETIC}{tensor} or its .tns file"
-                    if tensor in FROSTT
-                    else "check the path"
-                )
-                raise InputError(f"{tensor} is not a file; {remedy}")
-            return [Source(tensor, index_base=base) for base in self.index_base or [1]]
-        known = _known(tensor)
-        if too_many := [nnz for nnz in self.nnz if nnz > 10 * known.nnz]:
-            raise InputError(f"--nnz {too_many[0]} is past {tensor}'s limit of {10 * known.nnz}")
-        source = Source(tensor, nnz=known.nnz, seed=target.seed)
-        if not self.tensors and not self.nnz:
-            fitting = target.shrink(known.nnz, lambda nnz: _needed_bytes(nnz, len(known.shape)))
-            return [replace(source, nnz=fitting)]
-        return [replace(source, nnz=nnz) for nnz in self.nnz] or [source]
+    def _sources(self, target: Target) -> Iterator[Source]:
+        if self.density and not self.shape:
+            raise InputError("--density is that of a random tensor; give its --shape too")
+        for tensor in self.tensors:
+            if tensor.lower().startswith(SYNTHETIC):
+                yield from self._stand_ins(tensor.lower().removeprefix(SYNTHETIC), target)
+            else:
+                yield from self._files(tensor)
+        for shape, density in itertools.product(self.shape, self.density or [DEFAULT_DENSITY]):
+            if not (source := Random(shape, density, target.seed)).nnz:
+                raise InputError(f"at --density {density:g}, {shape} has no entries; raise it")
+            yield source
+        if not self.tensors and not self.shape:
+            for stand_in in self._stand_ins(_DEFAULT_STAND_IN, target):
+                yield stand_in if self.nnz else _fitted(stand_in, target)
 
+    def _files(self, tensor: str) -> list[File]:
+        if not (path := sources.locate(tensor)):
+            raise InputError(
+                f"{tensor} is not in ${frostt.FOLDER_VARIABLE}/FROSTT or the cache; "
+                f"add --download, or use {SYNTHETIC}{tensor}"
+            )
+        if files.is_matrix_market(path):
+            return [File(tensor, path, None)]
+        return [File(tensor, path, base) for base in self.index_base or [1]]
 
-def _known(tensor: str) -> generate.Known:
-    if (name := tensor.removeprefix(SYNTHETIC).lower()) not in FROSTT:
-        raise InputError(f"no tensor {tensor}; after {SYNTHETIC} choose from {', '.join(FROSTT)}")
-    return FROSTT[name]
-
-
-@functools.lru_cache(maxsize=1)
-def _load(source: Source) -> tuple[Tensor, int]:
-    """The tensor and its count of duplicates, kept for the next operation on it."""
-    if source.nnz:
-        return generate.synthetic(_known(source.tensor).shape, source.nnz, source.seed or 0), 0
-    tensor, duplicates = files.read_counting_duplicates(Path(source.tensor), source.index_base or 0)
-    if not tensor.nnz:
-        raise InputError(f"{source.tensor} has no entries to measure")
-    return tensor, duplicates
+    def _stand_ins(self, name: str, target: Target) -> list[StandIn]:
+        if name not in frostt.KNOWN:
+            names = ", ".join(frostt.KNOWN)
+            raise InputError(f"no tensor {SYNTHETIC}{name}; after {SYNTHETIC} choose from {names}")
+        real = frostt.KNOWN[name].nnz
+        if too_many := [nnz for nnz in self.nnz if nnz > 10 * real]:
+            raise InputError(f"--nnz {too_many[0]} is past {name}'s limit of {10 * real}")
+        return [StandIn(name, nnz, target.seed) for nnz in self.nnz or [real]]
 
 
-def _needed_bytes(nnz: int, order: int) -> int:
-    """The peak, which comes in the check: it holds unpacked coordinates several times over."""
-    return nnz * (200 + 64 * order)
+def _fitted(source: StandIn, target: Target) -> StandIn:
+    return replace(source, nnz=target.shrink(source.nnz, lambda n: _needed_bytes(n, source.shape)))
 
 
-def _placed(tensor: Tensor, threads: int) -> Tensor:
-    keys, data = fill.copy(tensor._keys, threads), fill.copy(tensor._data, threads)
-    return Tensor._from_keys(keys, data, tensor.shape, tensor.fill_value)
-
-
-def _size_bytes(tensor: Tensor) -> int:
-    return tensor._keys.nbytes + tensor._data.nbytes
+def _needed_bytes(nnz: int, shape: tuple[int, ...]) -> int:
+    """The operands, the reference's result and ours; then the rotating copies and the probe."""
+    own_bytes = 11 * nnz * (keys.key_bytes(shape) + 8)
+    return own_bytes + min(own_bytes, 512 * MIB)

@@ -1,45 +1,95 @@
-"""Reading a tensor from a file."""
+"""Reading a tensor from a file, and writing one."""
 
+import contextlib
+import gzip
 import os
+import secrets
 import warnings
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 
 from roofmark.core.errors import DoesNotFitError, InputError
-from roofmark.workloads.sparse import tns
+from roofmark.workloads.sparse import mtx, text, tns
 from roofmark.workloads.sparse.tensor import Tensor
 
 
 def read(path: str | os.PathLike[str], index_base: int = 1) -> Tensor:
-    """Read a `.tns` or `.tns.gz` file as float64. Duplicates are added, with a warning."""
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"path must be a file's name, not {path!r}")
-    tensor, duplicates = read_counting_duplicates(Path(path), index_base)
+    """Read a `.tns` or `.mtx` file, or one gzipped. Duplicates are added, with a warning."""
+    tensor, duplicates = read_counting_duplicates(_checked(path, index_base), index_base)
     if duplicates:
         warnings.warn(duplicates_notice(path, duplicates), stacklevel=2)
     return tensor
 
 
-def read_counting_duplicates(path: Path, index_base: int) -> tuple[Tensor, int]:
-    if index_base not in (0, 1):
-        raise InputError(f"index_base must be 0 or 1, not {index_base!r}")
-    if path.exists() and not path.is_file():  # It is read more than once.
-        raise InputError(f"{path} is not a regular file; save it to one first")
+def write(path: str | os.PathLike[str], tensor: Tensor, index_base: int = 1) -> None:
+    """Write a `.tns` file, gzipped if its name ends in `.gz`. It appears whole or not at all."""
+    target = _checked(path, index_base)
+    if is_matrix_market(target):
+        raise InputError("this writes .tns; for .mtx use scipy.io.mmwrite(path, tensor.to_scipy())")
+    if not isinstance(tensor, Tensor):
+        raise InputError(f"expected a sparse.Tensor, not {type(tensor).__name__}")
+    if tensor.fill_value != 0 or tensor.dtype.kind == "c" or 0 in tensor.shape:
+        raise InputError(f"a .tns file needs real values, a fill of 0 and a cell, unlike {tensor}")
     try:
-        coords, values, shape = tns.read(path, index_base)
-        tensor = Tensor(coords, values, shape)
+        with replacing(target) as temporary, contextlib.ExitStack() as stack:
+            file = stack.enter_context(temporary.open("xb"))
+            packed = gzip.GzipFile(target.name, "wb", 6, file, 0) if text.is_gzip(target) else file
+            stack.enter_context(packed).writelines(
+                map(str.encode, tns.formatted(tensor, index_base))
+            )
+    except OSError as error:
+        raise InputError(f"cannot write {target}: {error.strerror or error}") from error
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A temporary name with the same ending, which becomes `path` unless there is an error."""
+    target = path.resolve()
+    temporary = target.with_name(f".{secrets.token_hex(8)}{path.suffix}")
+    try:
+        yield temporary
+        temporary.replace(target)
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def is_matrix_market(path: Path) -> bool:
+    return path.name.lower().removesuffix(".gz").endswith(".mtx")
+
+
+def read_counting_duplicates(path: Path, index_base: int, name: str = "") -> tuple[Tensor, int]:
+    """`name` stands for the path in messages."""
+    shown, short = name or path, name or path.name
+    try:
+        tensor, listed = (
+            mtx.read(path, short) if is_matrix_market(path) else tns.read(path, index_base, short)
+        )
     except DoesNotFitError:
         raise
     except InputError as error:
-        raise InputError(f"{path}: {error}") from error
+        raise InputError(f"{shown}: {error}") from error
     except (EOFError, zlib.error) as error:
         raise InputError(
-            f"{path}: the gzip stream is cut short or damaged; fetch it again"
+            f"{shown}: the gzip stream is cut short or damaged; fetch it again"
         ) from error
     except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror or error}") from error
-    return tensor, len(values) - tensor.nnz
+        raise InputError(f"cannot read {shown}: {error.strerror or error}") from error
+    return tensor, listed - tensor.nnz
 
 
 def duplicates_notice(path: object, count: int) -> str:
     return f"{path}: {count} duplicate entries were added to those with the same coordinates."
+
+
+def _checked(given: object, index_base: int) -> Path:
+    if not isinstance(given, str | os.PathLike):
+        raise InputError(f"path must be a file's name, not {given!r}")
+    if index_base not in (0, 1):
+        raise InputError(f"index_base must be 0 or 1, not {index_base!r}")
+    path = Path(given)
+    if path.exists() and not path.is_file():  # It is read more than once, or replaced.
+        raise InputError(f"{path} is not a regular file")
+    if index_base != 1 and is_matrix_market(path):
+        raise InputError(f"{path}: a Matrix Market file's indices count from 1")
+    return path

@@ -1,6 +1,7 @@
-"""Synthetic stand-ins for the FROSTT tensors, and the benchmark's second operand."""
+"""Seeded synthetic tensors, and the benchmark's operands."""
 
-from dataclasses import dataclass
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,70 +10,91 @@ from numpy.typing import NDArray
 from roofmark.workloads.sparse import keys
 from roofmark.workloads.sparse.tensor import Tensor
 
-SYNTHETIC = "synthetic:"
 SHIFTS = ("all", "even")
+FUSED = ("xor_and", "xor_or", "xor_xor")
 _NEIGHBOUR_CHANCE = 0.4
+_BATCH = 1 << 20
+
+Shape = tuple[int, ...]
+Draw = Callable[[np.random.Generator, Shape, int], keys.Keys]
 
 
-@dataclass(frozen=True)
-class Known:
-    shape: tuple[int, ...]
-    nnz: int
-
-
-FROSTT = {
-    "nips": Known((2482, 2862, 14036, 17), 3_101_609),
-    "uber-pickups": Known((183, 24, 1140, 1717), 3_309_490),
-    "chicago-crime": Known((6186, 24, 77, 32), 5_330_673),
-    "lbnl-network": Known((1605, 4198, 1631, 4209, 868131), 1_698_825),
-    "vast": Known((165427, 11374, 2, 100, 89), 26_021_945),
-    "enron": Known((6066, 5699, 244268, 1176), 54_202_099),
-    "nell-2": Known((12092, 9184, 28818), 76_879_419),
-}
-
-
-def synthetic(shape: tuple[int, ...], nnz: int, seed: int) -> Tensor:
+def clustered(shape: Shape, nnz: int, seed: int) -> Tensor:
     """Small counts, crowded toward low indices, in runs of random length along the last mode."""
+    return _distinct(_runs, shape, nnz, np.random.default_rng(seed))
+
+
+def uniform(shape: Shape, nnz: int, seed: int | tuple[int, ...]) -> Tensor:
+    """Small counts, in cells that are all as likely."""
     random = np.random.default_rng(seed)
-    found = keys.pack(np.zeros((len(shape), 0), np.int64), shape)
-    while len(found) < nnz:
-        found = np.vstack([found, _runs(random, shape, (nnz - len(found)) * 11 // 10 + 64)])
-        found = np.sort(found, axis=0) if found.shape[1] == 1 else found[keys.order(found)]
-        found = found[keys.firsts(found)]
-    found = np.delete(found, random.choice(len(found), len(found) - nnz, replace=False), axis=0)
+    if math.prod(shape) > 4 * nnz:
+        return _distinct(_cells, shape, nnz, random)
+    chosen = np.sort(random.choice(math.prod(shape), nnz, replace=False, shuffle=False))
+    return _with_counts(keys.pack(np.unravel_index(chosen, shape), shape, nnz), shape, random)
+
+
+def _distinct(draw: Draw, shape: Shape, nnz: int, random: np.random.Generator) -> Tensor:
+    found = keys.pack([], shape, 0)
+    while len(found[0]) < nnz:
+        wanted = (nnz - len(found[0])) * 11 // 10 + 64
+        sizes = (min(_BATCH, wanted - done) for done in range(0, wanted, _BATCH))
+        found = keys.join([found, *(draw(random, shape, size) for size in sizes)])
+        found = (np.sort(found[0]),) if len(found) == 1 else keys.take(found, np.lexsort(found))
+        found = keys.take(found, keys.run_starts(found))
+    kept = np.ones(len(found[0]), bool)
+    kept[random.choice(len(kept), len(kept) - nnz, replace=False)] = False
+    return _with_counts(keys.take(found, kept), shape, random)
+
+
+def _with_counts(found: keys.Keys, shape: Shape, random: np.random.Generator) -> Tensor:
+    counts = random.geometric(0.4, len(found[0])).astype(np.float64)
+    return Tensor._from_keys(found, counts, shape, np.float64(0))
+
+
+def _cells(random: np.random.Generator, shape: Shape, count: int) -> keys.Keys:
+    return keys.pack((random.integers(dim, size=count) for dim in shape), shape, count)
+
+
+def _runs(random: np.random.Generator, shape: Shape, count: int) -> keys.Keys:
+    runs = int(count * (1 - _NEIGHBOUR_CHANCE)) + 1
+    starts = [(random.random(runs) ** 1.5 * dim).astype(np.int64) for dim in shape]
+    lengths = np.minimum(random.geometric(1 - _NEIGHBOUR_CHANCE, runs), shape[-1] - starts[-1])
+    low, *high = (np.repeat(word, lengths) for word in keys.pack(starts, shape, runs))
+    low += (np.arange(len(low)) - np.repeat(np.cumsum(lengths) - lengths, lengths)).view(np.uint64)
+    return low, *high
+
+
+def operands(tensor: Tensor, op: str, shift: str) -> tuple[Tensor, ...]:
+    """The tensor and its copies with the last mode shifted, by the rules in docs/sparse.md."""
+    first, values = tensor, tensor.data
+    if shift == "even":
+        whole = truncated(tensor)
+        whole._data[whole._data == 0] = 1
+        first, values = whole, np.full(tensor.nnz, 2, np.int64)
+    elif op == "right_shift":
+        first = truncated(tensor)
+        values = first.data
+    elif op == "ldexp":
+        values = truncated(tensor).data
+    second = _shifted(first, values, shift)
+    if op not in FUSED:
+        return first, second
+    values = np.full(second.nnz, 2, np.int64) if shift == "even" else second.data
+    return first, second, _shifted(second, values, shift)
+
+
+def _shifted(tensor: Tensor, values: NDArray[Any], shift: str) -> Tensor:
+    (low, *high), dim = tensor._keys, tensor.shape[-1]
+    last = low & ((1 << keys.bits(dim)) - 1)  # The last mode is the low word's lowest field.
+    moving = last & 1 == 0 if shift == "even" and tensor.ndim >= 3 else np.True_
+    wrapping = moving & (last == dim - 1)
+    moved = np.add(low, moving, out=last)
+    moved[wrapping] -= np.uint64(dim)
     return Tensor._from_keys(
-        found, random.geometric(0.4, nnz).astype(np.float64), shape, np.float64(0)
+        *keys.in_order((moved, *high), values), tensor.shape, values.dtype.type(0)
     )
 
 
-def _runs(random: np.random.Generator, shape: tuple[int, ...], count: int) -> keys.Keys:
-    runs = int(count * (1 - _NEIGHBOUR_CHANCE)) + 1
-    starts = np.array([(random.random(runs) ** 1.5 * dim).astype(np.int64) for dim in shape])
-    lengths = np.minimum(random.geometric(1 - _NEIGHBOUR_CHANCE, runs), shape[-1] - starts[-1])
-    packed = np.repeat(keys.pack(starts, shape), lengths, axis=0)
-    steps = np.arange(len(packed)) - np.repeat(np.cumsum(lengths) - lengths, lengths)
-    packed[:, -1] += steps.astype(np.uint64)
-    return packed
-
-
-def operands(tensor: Tensor, ufunc: np.ufunc, shift: str) -> tuple[Tensor, Tensor]:
-    """The tensor and its copy with the last mode shifted, by the rules in docs/sparse.md."""
-    coords = keys.unpack(tensor._keys, tensor.shape)
-    last, first = coords[-1], tensor
-    if shift == "all":
-        moved = last + 1
-        values = _truncated(tensor.data) if ufunc is np.ldexp else tensor.data
-    else:
-        whole = _truncated(tensor.data)
-        first = Tensor._from_keys(
-            tensor._keys, np.where(whole, whole, 1), tensor.shape, np.int64(0)
-        )
-        moved = last + (last % 2 == 0 if tensor.ndim >= 3 else 1)
-        values = np.full(tensor.nnz, 2, np.int64)
-    coords[-1] = np.where(moved < tensor.shape[-1], moved, 0)
-    return first, Tensor(coords, values, tensor.shape)
-
-
-def _truncated(values: NDArray[Any]) -> NDArray[np.int64]:
-    whole: NDArray[np.int64] = np.nan_to_num(values).clip(-(2.0**62), 2.0**62).astype(np.int64)
-    return whole
+def truncated(tensor: Tensor) -> Tensor:
+    whole = np.nan_to_num(tensor.data.real).clip(-(2.0**62), 2.0**62).astype(np.int64)
+    return Tensor._from_keys(tensor._keys, whole, tensor.shape, np.int64(0))

@@ -1,56 +1,98 @@
 """Coordinates packed into sortable keys.
 
-A key is an entry's row-major position. Where the cell count passes 2**64 it takes several 64-bit
-words, most significant first, each the position within a run of neighbouring modes.
+A key is an entry's coordinates as bit fields, the last mode lowest. It is cut into words of 63
+bits, which leaves the kernels a value above every word. Each word has an array of its own, the
+lowest first, and the highest of several has the narrowest type that holds it.
 """
 
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-Keys = NDArray[np.uint64]  # [entries, words]
+WORD_BITS = 63
+Keys = tuple[NDArray[Any], ...]
 
 
-def words(shape: tuple[int, ...]) -> list[range]:
-    """The modes that each word holds."""
-    groups, first, cells = [], 0, 1
-    for mode, dim in enumerate(shape):
-        if cells * dim > 1 << 64:
-            groups.append(range(first, mode))
-            first, cells = mode, 1
-        cells *= dim
-    return [*groups, range(first, len(shape))]
+def bits(dim: int) -> int:
+    return max(0, dim - 1).bit_length()
 
 
-def pack(coords: NDArray[Any], shape: tuple[int, ...]) -> Keys:
-    groups = words(shape)
-    keys = np.zeros((coords.shape[1], len(groups)), np.uint64)
-    for word, modes in zip(keys.T, groups, strict=True):
-        for mode in modes:
-            word *= np.uint64(shape[mode])
-            word += coords[mode].astype(np.uint64)
+def dtypes(shape: Sequence[int]) -> list[np.dtype[Any]]:
+    full, rest = divmod(max(1, sum(map(bits, shape))) - 1, WORD_BITS)
+    highest = np.min_scalar_type(1 << rest) if full else np.dtype(np.uint64)
+    return [np.dtype(np.uint64)] * full + [highest]
+
+
+def key_bytes(shape: Sequence[int]) -> int:
+    return sum(dtype.itemsize for dtype in dtypes(shape))
+
+
+def pack(coords: Iterable[NDArray[Any]], shape: Sequence[int], count: int) -> Keys:
+    """`coords` gives a mode at a time."""
+    keys = tuple(np.zeros(count, dtype) for dtype in dtypes(shape))
+    for mode, row in enumerate(coords):
+        for word, place, first, mask in _fields(shape, mode):
+            field = row.astype(np.uint64)
+            if mask + 1 < shape[mode]:
+                field >>= first
+                field &= mask
+            field <<= place
+            np.bitwise_or(keys[word], field, out=keys[word], casting="unsafe")
     return keys
 
 
-def unpack(keys: Keys, shape: tuple[int, ...]) -> NDArray[np.int64]:
-    coords = np.empty((len(shape), len(keys)), np.uint64)
-    for word, modes in zip(keys.T, words(shape), strict=True):
-        for mode in reversed(modes):
-            dim = np.uint64(max(1, shape[mode]))
-            outer = word // dim  # NumPy vectorises this, but not the remainder.
-            np.subtract(word, outer * dim, out=coords[mode])
-            word = outer
+def unpack(keys: Keys, shape: Sequence[int]) -> NDArray[np.int64]:
+    coords = np.zeros((len(shape), len(keys[0])), np.uint64)
+    for mode, row in enumerate(coords):
+        for word, place, first, mask in _fields(shape, mode):
+            field = np.right_shift(keys[word], place, dtype=np.uint64)
+            field &= mask
+            field <<= first
+            row |= field
     return coords.view(np.int64)
 
 
-def order(keys: Keys) -> NDArray[np.intp]:
-    """The stable permutation that sorts them."""
-    return np.lexsort(keys.T[::-1])
+def _fields(shape: Sequence[int], mode: int) -> Iterator[tuple[int, int, int, int]]:
+    """A coordinate's pieces: the word, the lowest bit there and in the coordinate, and a mask."""
+    offset, first = sum(map(bits, shape[mode + 1 :])), 0
+    while first < bits(shape[mode]):
+        word, place = divmod(offset + first, WORD_BITS)
+        width = min(bits(shape[mode]) - first, WORD_BITS - place)
+        yield word, place, first, (1 << width) - 1
+        first += width
 
 
-def firsts(sorted_keys: Keys) -> NDArray[np.intp]:
-    """Where each run of equal keys starts."""
-    starts = np.ones(len(sorted_keys), bool)
-    starts[1:] = (sorted_keys[1:] != sorted_keys[:-1]).any(axis=1)
-    return np.flatnonzero(starts)
+def take(keys: Keys, which: Any) -> Keys:
+    return tuple(word[which] for word in keys)
+
+
+def join(parts: Iterable[Keys]) -> Keys:
+    return tuple(np.concatenate(words) for words in zip(*parts, strict=True))
+
+
+def run_starts(sorted_keys: Keys) -> NDArray[np.bool_]:
+    """Whether each key differs from the one before."""
+    starts = np.zeros(len(sorted_keys[0]), bool)
+    starts[:1] = True
+    for word in sorted_keys:
+        starts[1:] |= word[1:] != word[:-1]
+    return starts
+
+
+def in_order(keys: Keys, values: NDArray[Any]) -> tuple[Keys, NDArray[Any]]:
+    """Sorted, with the values of equal keys added. Arrays that are so already are not copied."""
+    rising = keys[0][1:] > keys[0][:-1]
+    for word in keys[1:]:
+        rising = np.where(word[1:] == word[:-1], rising, word[1:] > word[:-1])
+    if rising.all():
+        return keys, values
+    order = np.lexsort(keys)
+    keys, values = take(keys, order), values[order]
+    del order
+    if (starts := run_starts(keys)).all():
+        return keys, values
+    with np.errstate(all="ignore"):
+        sums = np.add.reduceat(values, np.flatnonzero(starts), dtype=values.dtype)
+    return take(keys, starts), sums

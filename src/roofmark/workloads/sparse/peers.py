@@ -1,7 +1,9 @@
-"""SciPy and pydata/sparse on the same operands. Converting to and from them is not timed."""
+"""Other libraries on the same operands. Converting to and from them is not timed."""
 
 import math
+import operator
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,83 +12,125 @@ from roofmark.backends import host
 from roofmark.backends.cpu import trials
 from roofmark.core.case import Trial, Work
 from roofmark.core.errors import CannotRunError
-from roofmark.workloads.sparse.reference import Entries
+from roofmark.workloads.sparse import keys
+from roofmark.workloads.sparse.expression import NAMED
 from roofmark.workloads.sparse.tensor import Tensor
 
-Check = Callable[[Any, int], None]
-Pairs = Sequence[tuple[Tensor, Tensor]]
+
+@dataclass(frozen=True)
+class Task:
+    """A peer rotates through as many copies of the operands as we do."""
+
+    op: str
+    operands: Sequence[Tensor]
+    copies: int
+    check: Callable[[Any, int], None]
+    work: Work
 
 
-def scipy_csr(ufunc: np.ufunc, pairs: Pairs, check: Check, work: Work) -> Trial:
+def _truth(matrix: Any) -> Any:
+    return type(matrix)((matrix.data != 0, matrix.indices, matrix.indptr), matrix.shape)
+
+
+_CSR: dict[str, Callable[[Any, Any], Any]] = {
+    "add": operator.add,
+    "multiply": lambda a, b: a.multiply(b),
+    "xor": lambda a, b: _truth(a) != _truth(b),
+}
+
+
+def scipy_csr(task: Task) -> Trial:
     """On the tensors folded to matrices. It uses one thread."""
     import scipy
-    import scipy.sparse
 
-    if ufunc is not np.add:
-        raise CannotRunError(f"SciPy's CSR has no {ufunc.__name__}")
-    shape, nnz = pairs[0][0].shape, pairs[0][0].nnz
-    fold = _fold(shape, nnz)
-    row_dims, column_dims = (1, *shape[:fold]), shape[fold:]
-    host.require(nnz * (96 + 32 * len(pairs)), "SciPy's copy of the tensors")
+    if task.op not in _CSR:
+        raise CannotRunError(f"SciPy's CSR has no {task.op}")
+    fold = _Fold(task)
+    return _trial(task, fold.matrix, _CSR[task.op], fold.tensor, f"scipy {scipy.__version__}")
 
-    def matrix(tensor: Tensor) -> Any:
-        size = math.prod(row_dims), math.prod(column_dims)
-        rows = np.ravel_multi_index((0 * tensor.coords[0], *tensor.coords[:fold]), row_dims)
-        columns = np.ravel_multi_index(tuple(tensor.coords[fold:]), column_dims)
-        dtype = np.int32 if max(*size, 2 * nnz) < 2**31 else np.int64
-        return scipy.sparse.csr_array(
-            (tensor.data, (rows.astype(dtype), columns.astype(dtype))), size
-        )
 
-    def check_matrix(result: Any, turn: int) -> None:
-        found = result.tocoo()
-        coords = [
-            *np.unravel_index(found.row, row_dims)[1:],
-            *np.unravel_index(found.col, column_dims),
-        ]
-        check(Entries(np.array(coords), found.data, shape, 0), turn)
-
-    matrices = _copies(matrix, pairs)
-    return trials.allocating(
-        lambda turn: matrices[turn % len(pairs)][0] + matrices[turn % len(pairs)][1],
-        check_matrix,
-        work,
-        {"library": f"scipy {scipy.__version__}"},
+def cupy_csr(device: Any, task: Task) -> Trial:
+    """Its results come from CuPy's memory pool. Add is cuSPARSE's csrgeam2."""
+    try:
+        import cupy
+        import cupyx.scipy.sparse
+    except ModuleNotFoundError as error:
+        raise CannotRunError("CuPy is missing; install cupy-cuda13x or cupy-cuda12x") from error
+    if task.op not in ("add", "multiply") or task.operands[0].dtype.kind != "f":
+        raise CannotRunError(f"CuPy's CSR has no {task.op} of {task.operands[0].dtype}")
+    if (fold := _Fold(task)).index != np.int32:
+        raise CannotRunError("this shape does not fold to CuPy's 32-bit indices")
+    cupy.cuda.Device(device.number).use()
+    cupy.cuda.ExternalStream(device.stream, device.number).use()
+    return _trial(
+        task,
+        lambda tensor: cupyx.scipy.sparse.csr_matrix(fold.matrix(tensor)),
+        _CSR[task.op],
+        lambda result: fold.tensor(result.get()),
+        f"cupy {cupy.__version__}",
     )
 
 
-def pydata_sparse(ufunc: np.ufunc, pairs: Pairs, check: Check, work: Work) -> Trial:
+def pydata_sparse(task: Task) -> Trial:
     import sparse
 
-    first = pairs[0][0]
+    first = task.operands[0]
     if math.prod(first.shape) >= 2**63:
         raise CannotRunError("pydata/sparse cannot index 2**63 cells or more")
-    host.require(first.nnz * (first.ndim + 1) * 16 * (6 + len(pairs)), "pydata/sparse")
-
-    def array(tensor: Tensor) -> Any:
-        coords, data = tensor.coords.copy(), tensor.data.copy()
-        return sparse.COO(coords, data, tensor.shape, has_duplicates=False, sorted=True)
-
-    arrays = _copies(array, pairs)
-    return trials.allocating(
-        lambda turn: ufunc(*arrays[turn % len(pairs)]),
-        check,
-        work,
-        {"library": f"sparse {sparse.__version__}"},
-    )
+    host.require(task.work.items * (first.ndim + 1) * 8 * (6 + task.copies), "pydata/sparse")
+    library = f"sparse {sparse.__version__}"
+    return _trial(task, Tensor.to_pydata, NAMED[task.op], Tensor.from_pydata, library)
 
 
-def _copies(convert: Callable[[Tensor], Any], pairs: Pairs) -> list[tuple[Any, Any]]:
-    """As many copies as we rotate through. The pairs are equal, so the first stands for all."""
-    return [(convert(pairs[0][0]), convert(pairs[0][1])) for _ in pairs]
+def _trial(
+    task: Task, theirs: Callable[[Tensor], Any], function: Callable[..., Any],
+    ours: Callable[[Any], Tensor], library: str,
+) -> Trial:  # fmt: skip
+    sets = [[theirs(each) for each in task.operands] for _ in range(task.copies)]
+
+    def call(turn: int) -> Any:
+        with np.errstate(all="ignore"):
+            return function(*sets[turn % len(sets)])
+
+    def check(result: Any, turn: int) -> None:
+        """A peer may store entries that equal the fill, such as -0.0."""
+        found = ours(result)
+        kept = found.data != found.fill_value
+        words, data = keys.take(found._keys, kept), found.data[kept]
+        task.check(Tensor._from_keys(words, data, found.shape, found.fill_value), turn)
+
+    return trials.allocating(call, check, task.work, {"library": library})
 
 
-def _fold(shape: tuple[int, ...], nnz: int) -> int:
-    """How many modes make the rows: few, but enough for 32-bit columns if rows stay long."""
-    for column_limit, row_limit in ((2**31, nnz // 8), (2**63, 4 * nnz)):
-        for fold in range(len(shape)):
-            if math.prod(shape[fold:]) < column_limit and math.prod(shape[:fold]) <= max(
-                1, row_limit
-            ):
-                return fold
-    raise CannotRunError("this shape does not fold to a CSR matrix")
+class _Fold:
+    """The first modes make the rows: few, but enough for 32-bit columns if rows stay long."""
+
+    def __init__(self, task: Task) -> None:
+        shape, entries = task.operands[0].shape, task.work.items
+        folds = (
+            (modes, index)
+            for index, most_rows in ((np.int32, entries // 16), (np.int64, 2 * entries))
+            for modes in range(len(shape))
+            if max(math.prod(shape[modes:]), entries) <= np.iinfo(index).max
+            and math.prod(shape[:modes]) <= max(1, most_rows)
+        )
+        if not (fold := next(folds, None)):
+            raise CannotRunError("this shape does not fold to a CSR matrix")
+        host.require(
+            entries * (48 + 8 * len(shape) + 16 * task.copies), "a CSR copy of the tensors"
+        )
+        self._shape, (self._modes, self.index) = shape, fold
+        self._dims = (1, *shape[: self._modes]), shape[self._modes :]
+
+    def matrix(self, tensor: Tensor) -> Any:
+        import scipy.sparse
+
+        coords = keys.unpack(tensor._keys, tensor.shape)
+        halves = (0 * coords[0], *coords[: self._modes]), tuple(coords[self._modes :])
+        places = tuple(x.astype(self.index) for x in map(np.ravel_multi_index, halves, self._dims))
+        return scipy.sparse.csr_array((tensor.data, places), tuple(map(math.prod, self._dims)))
+
+    def tensor(self, matrix: Any) -> Tensor:
+        found = matrix.tocoo()
+        rows, columns = map(np.unravel_index, (found.row, found.col), self._dims)
+        return Tensor([*rows[1:], *columns], found.data, self._shape)

@@ -1,58 +1,66 @@
-"""Sparse ufuncs by sorting coordinates, in plain NumPy. Shares no code with the kernel."""
+"""Sparse functions by sorting, in plain NumPy. Shares no code with the kernels."""
 
-from dataclasses import dataclass
+import itertools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from roofmark.core.errors import WrongResultError
-from roofmark.core.verify import expect
+from roofmark.core.verify import blocks, expect
+from roofmark.workloads.sparse.tensor import Tensor
+
+_SLAB = 1 << 18  # Entries of the longest operand. Working in slabs keeps the temporaries small.
 
 
-@dataclass(frozen=True)
-class Entries:
-    """A tensor in the open: `coords` are distinct and in row-major order."""
-
-    coords: NDArray[Any]
-    data: NDArray[Any]
-    shape: tuple[int, ...]
-    fill_value: Any
-
-
-def apply(ufunc: np.ufunc, a: Any, b: Any) -> Entries:
-    """The operands are anything with the fields of `Entries`."""
-    coords = np.hstack([a.coords, b.coords])
-    _, firsts, slots = np.unique(_ranks(coords, a.shape), return_index=True, return_inverse=True)
-    x = np.full(len(firsts), a.fill_value, a.data.dtype)
-    y = np.full(len(firsts), b.fill_value, b.data.dtype)
-    x[slots[: len(a.data)]], y[slots[len(a.data) :]] = a.data, b.data
+def apply(function: Callable[..., Any], *tensors: Tensor) -> Tensor:
+    leading = [tensor._keys[-1] for tensor in tensors]
+    edges = np.unique(max(leading, key=len)[_SLAB::_SLAB])
+    cuts = [itertools.pairwise([0, *np.searchsorted(x, edges), len(x)]) for x in leading]
     with np.errstate(all="ignore"):
-        values, fill = ufunc(x, y), ufunc(a.fill_value, b.fill_value)
-    kept = values == values if fill != fill else values != fill
-    return Entries(coords.take(firsts[kept], axis=1), values[kept], a.shape, fill)
+        fill = function(*(np.array([tensor.fill_value]) for tensor in tensors))[0]
+        slabs = [_slab(function, tensors, spans, fill) for spans in zip(*cuts, strict=True)]
+    data, *keys = (np.concatenate([slab.pop(0) for slab in slabs]) for _ in range(len(slabs[0])))
+    return Tensor._from_keys(tuple(keys), data, tensors[0].shape, fill)
 
 
-def check(actual: Any, expected: Entries) -> None:
-    if (actual.data.dtype, actual.shape) != (expected.data.dtype, expected.shape):
-        raise WrongResultError(f"wrong result: it is {actual.data.dtype} of shape {actual.shape}")
+def _slab(
+    function: Callable[..., Any], tensors: Sequence[Tensor], spans: Sequence[Any], fill: Any
+) -> list[NDArray[Any]]:
+    """The values, then the words of their keys."""
+    parts = [(tensor, slice(*span)) for tensor, span in zip(tensors, spans, strict=True)]
+    words = [
+        np.concatenate([tensor._keys[word][part] for tensor, part in parts])
+        for word in range(len(tensors[0]._keys))
+    ]
+    order = np.lexsort(words)
+    words, is_new = [word[order] for word in words], np.ones(len(order), bool)
+    is_new[1:] = np.any([word[1:] != word[:-1] for word in words], axis=0)
+    cells = np.empty(len(order), np.intp)
+    cells[order] = np.cumsum(is_new) - 1
+    arguments = []
+    for tensor, part in parts:
+        own, cells = np.split(cells, [part.stop - part.start])
+        arguments.append(np.full(np.count_nonzero(is_new), tensor.fill_value))
+        arguments[-1][own] = tensor.data[part]
+    values = function(*arguments)
+    kept = np.flatnonzero(values == values if fill != fill else values != fill)
+    chosen = np.flatnonzero(is_new)[kept]
+    return [values[kept], *(word[chosen] for word in words)]
+
+
+def check(actual: Tensor, expected: Tensor, ulps: int = 0) -> None:
+    described = [(x.nnz, x.dtype, x.shape) for x in (actual, expected)]
+    if described[0] != described[1]:
+        has, wanted = ("{} entries of {} in {}".format(*each) for each in described)
+        raise WrongResultError(f"wrong result: it has {has}, where the reference has {wanted}")
     expect(np.asarray(actual.fill_value), expected.fill_value, what="the fill value")
-    expect(actual.data, expected.data, what="data")
-    expect(actual.coords, expected.coords, what="coords")
-
-
-def _ranks(coords: NDArray[Any], shape: tuple[int, ...]) -> NDArray[np.int64]:
-    """Integers in the coordinates' own order. What would overflow is renumbered densely first."""
-    ranks, size = np.zeros(coords.shape[1], np.int64), 1
-    for row, dim in zip(coords, shape, strict=True):
-        if size * dim >= 1 << 63:
-            ranks, size = _dense(ranks)
-        if size * dim >= 1 << 63:
-            row, dim = _dense(row)
-        ranks, size = ranks * dim + row, size * dim
-    return ranks
-
-
-def _dense(values: NDArray[Any]) -> tuple[NDArray[np.int64], int]:
-    distinct, numbers = np.unique(values, return_inverse=True)
-    return numbers, len(distinct)
+    for block in blocks(expected.nnz):
+        for word, right in zip(actual._keys, expected._keys, strict=True):
+            expect(word[block], right[block], what="the key list", first=block.start)
+        values, tolerance = expected.data[block], None
+        if ulps and values.dtype.kind == "f":
+            with np.errstate(all="ignore"):
+                tolerance = ulps * np.spacing(np.abs(values))
+        expect(actual.data[block], values, tolerance, what="data", first=block.start)

@@ -1,21 +1,25 @@
 """The sparse tensor: sorted distinct keys, their values, and the value of every other cell."""
 
+import math
 import operator
 from collections.abc import Iterable
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.lib.mixins import NDArrayOperatorsMixin
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from roofmark.backends import host
 from roofmark.core.arrays import as_array
 from roofmark.core.errors import InputError
 from roofmark.workloads.sparse import keys
 
 
-class Tensor:
+class Tensor(NDArrayOperatorsMixin):
     """A sparse tensor of any order, with `coords` of [ndim, nnz] and `data` of [nnz].
 
-    The entries are copied and sorted, and those with equal coordinates are added.
+    The entries are copied and sorted, and those with equal coordinates are added. NumPy's ufuncs
+    and Python's operators work on it as `apply` does.
     """
 
     def __init__(
@@ -24,13 +28,8 @@ class Tensor:
         dims = _shape(shape)
         places = _coords(coords, dims)
         values = _values(data, places.shape[1])
-        packed = keys.pack(places, dims)
-        order = keys.order(packed)
-        packed, values = packed[order], values[order]
-        firsts = keys.firsts(packed)
-        if len(firsts) < len(packed):
-            packed, values = packed[firsts], np.add.reduceat(values, firsts, dtype=values.dtype)
-        self._adopt(packed, values, dims, _fill(fill_value, values.dtype))
+        fill = _fill(fill_value, values.dtype)
+        self._adopt(*keys.in_order(keys.pack(places, dims, len(values)), values), dims, fill)
 
     @classmethod
     def _from_keys(
@@ -78,6 +77,84 @@ class Tensor:
     def dtype(self) -> np.dtype[Any]:
         return self._data.dtype
 
+    @classmethod
+    def from_numpy(cls, array: ArrayLike, fill_value: Any = 0) -> Self:
+        """The cells that differ from the fill."""
+        dense = as_array(array, "array")
+        _shape(dense.shape)
+        fill = _fill(fill_value, _values(dense.flat[:0], 0).dtype)
+        stored = dense == dense if fill != fill else dense != fill
+        return cls(np.nonzero(stored), dense[stored], dense.shape, fill)
+
+    @classmethod
+    def from_scipy(cls, array: Any) -> Self:
+        """A SciPy sparse array or matrix, in any format."""
+        if not hasattr(array, "tocoo") or hasattr(array, "fill_value"):
+            raise InputError(f"expected a SciPy sparse array, not {type(array).__name__}")
+        entries = array.tocoo()
+        coords = entries.coords if hasattr(entries, "coords") else (entries.row, entries.col)
+        return cls(coords, entries.data, entries.shape)
+
+    @classmethod
+    def from_pydata(cls, array: Any) -> Self:
+        """A pydata/sparse array, in any format."""
+        if not hasattr(array, "asformat") or not hasattr(array, "fill_value"):
+            raise InputError(f"expected a pydata/sparse array, not {type(array).__name__}")
+        entries = array.asformat("coo")
+        return cls(entries.coords, entries.data, entries.shape, entries.fill_value)
+
+    def to_numpy(self) -> NDArray[Any]:
+        host.require(math.prod(self.shape) * self.dtype.itemsize, "the dense array")
+        dense = np.full(self.shape, self.fill_value)
+        dense[tuple(self.coords)] = self._data
+        return dense
+
+    def to_scipy(self) -> Any:
+        """A `coo_array`. Before SciPy 1.15 that must be a matrix."""
+        import scipy.sparse
+
+        if self.fill_value != 0:
+            raise InputError(f"SciPy's absent cells are 0, and this fill is {self.fill_value}")
+        try:
+            return scipy.sparse.coo_array((self._data, tuple(self.coords)), self.shape, copy=True)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"SciPy cannot hold {self!r}: {error}") from error
+
+    def to_pydata(self) -> Any:
+        """A `sparse.COO`."""
+        import sparse
+
+        if math.prod(self.shape) >= 2**63:
+            raise InputError("pydata/sparse cannot index 2**63 cells or more")
+        return sparse.COO(
+            keys.unpack(self._keys, self.shape), self._data.copy(), self.shape,
+            has_duplicates=False, sorted=True, fill_value=self.fill_value,
+        )  # fmt: skip
+
+    def astype(self, dtype: DTypeLike) -> Self:
+        data = _values(self._data.astype(dtype), self.nnz)
+        return self._from_keys(self._keys, data, self.shape, self._fill.astype(data.dtype))
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
+        from roofmark.workloads.sparse.api import apply
+
+        if method != "__call__" or options:
+            raise InputError(f"on a Tensor, {ufunc.__name__} is a plain call with no options")
+        return apply(ufunc, *inputs)
+
+    def _rebind(self, other: object) -> Any:
+        """`a += b` makes a new tensor, as it would a new number."""
+        return NotImplemented
+
+    __iadd__ = __isub__ = __imul__ = __itruediv__ = __ifloordiv__ = __imod__ = _rebind
+    __ipow__ = __ilshift__ = __irshift__ = __iand__ = __ixor__ = __ior__ = _rebind
+
+    def __array__(self, dtype: object = None, copy: object = None) -> NoReturn:
+        raise TypeError("a Tensor is made dense only by to_numpy()")
+
+    def __bool__(self) -> NoReturn:
+        raise InputError("a Tensor has no single truth value; look at its data or nnz")
+
     def __repr__(self) -> str:
         return f"<Tensor: shape={self.shape}, {self.dtype}, nnz={self.nnz}, fill={self.fill_value}>"
 
@@ -114,7 +191,7 @@ def _values(data: ArrayLike, count: int) -> NDArray[Any]:
     values = as_array(data, "data")
     if values.shape != (count,) or values.dtype.kind not in "biufc":
         raise InputError(f"data must be {count} numbers, not {values.dtype}{list(values.shape)}")
-    return values.astype(values.dtype.newbyteorder("="), copy=False)
+    return values.astype(values.dtype.newbyteorder("="))
 
 
 def _fill(value: Any, dtype: np.dtype[Any]) -> Any:

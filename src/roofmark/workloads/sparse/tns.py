@@ -1,24 +1,24 @@
 """The `.tns` text format: an entry a line, its indices and then its value."""
 
-import gzip
 import itertools
 import re
+import statistics
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import NDArray
 
 from roofmark.backends import host
 from roofmark.core.errors import InputError
+from roofmark.core.verify import blocks
+from roofmark.workloads.sparse import keys, text
+from roofmark.workloads.sparse.tensor import Tensor
 
-_COMMENT = re.compile(r"#.*|^[ \t]*[;%].*", re.M)
-_EMPTY_FIELD = re.compile(r"(?:^|[,;])[ \t]*[,;][ \t]*[^\s,;]", re.M)
-_CHUNK_CHARS = 1 << 22
-_MAX_LINE_CHARS = 1 << 16
-_BYTES_PER_FIELD = 32  # Parsing, packing and sorting together.
+_NUMBER = re.compile(r"[+-]?\.?\d.*")
+_ENTRY_BYTES = 56  # Packing and sorting need this much more than the parsed lines.
 
 
 @dataclass(frozen=True)
@@ -30,36 +30,41 @@ class _Header:
     nnz: int | None = None
 
 
-def read(path: Path, index_base: int) -> tuple[NDArray[Any], NDArray[Any], tuple[int, ...]]:
-    """The 0-based coordinates, the values and the shape."""
-    head = list(itertools.islice(_lines(path), 5))
+def read(path: Path, index_base: int, name: str) -> tuple[Tensor, int]:
+    """The tensor, and how many entries the file lists."""
+    head = list(itertools.islice(itertools.dropwhile(_is_title, text.lines(path)), 9))
     if not head:
         raise InputError("the file has no entries")
     header = _header([fields for _, fields in head])
-    order = len(header.shape) if header.shape else len(head[0][1]) - 1
+    order = len(header.shape or ()) or statistics.mode(len(fields) for _, fields in head) - 1
     if order < 1:
         raise InputError(f"line {head[0][0]}: an entry needs one or more indices and a value")
-    first_line = head[header.lines - 1][0] + 1 if header.lines else 1
-    entries = _entries(path, first_line, order)
-    coords, values = entries["coords"].T, entries["value"]
-    coords -= index_base
+    start = head[header.lines - 1][0] + 1 if header.lines else head[0][0]
+    parts, count, largest = [], 0, np.zeros(order, np.int64)
+    for number, run in text.runs(path, start, f"reading {name}"):
+        indices, values = text.parse(run, number, order, 1)
+        if len(values):
+            coords = _checked(np.ascontiguousarray(indices.T), index_base, header, run, number)
+            largest = np.maximum(largest, coords.max(axis=1))
+            # The shape, and so the keys' layout, is not known until the last line.
+            parts.append((coords.astype(np.min_scalar_type(largest.max())), values[:, 0].copy()))
+            count += len(values)
+            host.require(count * _ENTRY_BYTES, f"reading {name}")
+    if header.nnz not in (None, count):
+        raise InputError(f"the header declares {header.nnz} entries, but there are {count}")
+    shape = header.shape or tuple(int(each) + 1 for each in largest)
+    if not header.shape and parts[-1][1][-1] == 0 and (parts[-1][0][:, -1] == largest).all():
+        parts[-1], count = (parts[-1][0][:, :-1], parts[-1][1][:-1]), count - 1  # A pin.
+    return _assembled(parts, shape, count), count
 
-    def refuse(entry: Any, problem: str) -> NoReturn:
-        number, _ = next(itertools.islice(_lines(path), header.lines + int(entry), None))
-        raise InputError(f"line {number}: {problem}")
 
-    if (below := (coords < 0).any(axis=0)).any():
-        index = coords[:, np.argmax(below)].min() + index_base
-        remedy = "if indices count from 0, use --index-base 0" if index == 0 else "it is negative"
-        refuse(np.argmax(below), f"index {index} is not valid; {remedy}")
-    shape = header.shape or tuple(int(row.max()) + 1 for row in coords)
-    if (beyond := (coords >= np.array(shape)[:, None]).any(axis=0)).any():
-        refuse(np.argmax(beyond), f"an index is outside the header's shape {shape}")
-    if header.nnz not in (None, len(values)):
-        raise InputError(f"the header declares {header.nnz} entries, but there are {len(values)}")
-    if not header.shape and values[-1] == 0 and (coords[:, -1] + 1 == shape).all():
-        coords, values = coords[:, :-1], values[:-1]  # That line only pins the shape.
-    return coords, values, shape
+def _is_title(line: tuple[int, list[str]]) -> bool:
+    """A title or a row of column names starts with a word, and is mostly words."""
+    number, fields = line
+    if "%matrixmarket" in fields[0].lower():  # It would parse, and lose its symmetry.
+        raise InputError(f"line {number}: this is a Matrix Market file; name it .mtx")
+    numbers = [bool(_NUMBER.fullmatch(field)) for field in fields]
+    return fields[0].lower() != "sptensor" and not numbers[0] and 2 * sum(numbers) < len(fields)
 
 
 def _header(lines: list[list[str]]) -> _Header:
@@ -88,95 +93,48 @@ def _header(lines: list[list[str]]) -> _Header:
     return _Header()
 
 
-def _entries(path: Path, first_line: int, order: int) -> NDArray[Any]:
-    dtype = np.dtype([("coords", np.int64, (order,)), ("value", np.float64)])
-    parts, count = [np.zeros(0, dtype)], 0
-    for number, text in _chunks(path):
-        lines = text.split("\n")[max(0, first_line - number) :]
-        if any(map(str.strip, lines)):
-            parts.append(_parse(lines, max(number, first_line), dtype))
-            count += len(parts[-1])
-            host.require(count * (order + 1) * _BYTES_PER_FIELD, f"reading {path}")
-    return np.concatenate(parts)
+def _checked(
+    indices: NDArray[np.int64], base: int, header: _Header, run: list[str], first_line: int
+) -> NDArray[np.int64]:
+    """These lines' indices, as coordinates."""
+
+    def refuse(entry: Any, problem: str) -> NoReturn:
+        numbers = [number for number, line in enumerate(run, first_line) if line.strip()]
+        raise InputError(f"line {numbers[entry]}: {problem}")
+
+    if (below := (indices < base).any(axis=0)).any():
+        index = indices[:, np.argmax(below)].min()
+        remedy = "if indices count from 0, use --index-base 0" if index == 0 else "it is negative"
+        refuse(np.argmax(below), f"index {index} is not valid; {remedy}")
+    coords = indices - base
+    limits = np.array(header.shape or [2**63 - 1])[:, None]
+    if (beyond := (coords >= limits).any(axis=0)).any():
+        what = f"the header's shape {header.shape}" if header.shape else "the largest shape"
+        refuse(np.argmax(beyond), f"an index is outside {what}")
+    return coords
 
 
-def _parse(lines: list[str], first_line: int, dtype: np.dtype[Any]) -> NDArray[Any]:
-    try:
-        return np.loadtxt(lines, dtype, comments=None, ndmin=1)
-    except ValueError:
-        pass
-    # The slow way: it names a bad line, and takes indices saved as floats, such as 3.0e+00.
-    entries, order = [], dtype["coords"].shape[0]
-    for number, fields in enumerate(map(str.split, lines), first_line):
-        if fields and len(fields) != order + 1:
-            raise InputError(
-                f"line {number}: {len(fields)} fields, where {order} indices and a value belong"
-            )
-        if fields:
-            entries.append(
-                ([_index(each, number) for each in fields[:-1]], _number(fields[-1], number))
-            )
-    return np.array(entries, dtype)
+def _assembled(parts: list[Any], shape: tuple[int, ...], count: int) -> Tensor:
+    """Each part is let go as it is packed."""
+    packed, data = keys.pack([], shape, count), np.empty(count)
+    while parts:
+        coords, values = parts.pop()
+        place, count = slice(count - len(values), count), count - len(values)
+        pieces = *keys.pack(coords, shape, len(values)), values
+        for whole, piece in zip((*packed, data), pieces, strict=True):
+            whole[place] = piece
+    return Tensor._from_keys(*keys.in_order(packed, data), shape, np.float64(0))
 
 
-def _index(text: str, line: int) -> int:
-    exact = re.fullmatch(r"[+-]?\d{1,19}", text)
-    value = int(text) if exact else _number(text, line)
-    if not abs(value) < (2**63 - 1 if exact else 2**53) or value != int(value):
-        raise InputError(f"line {line}: index {text[:40]!r} is not a whole number below 2**63")
-    return int(value)
-
-
-def _number(text: str, line: int) -> float:
-    try:
-        return float(text)
-    except ValueError:
-        remedy = "start a title or a comment with #"
-        if "," in text:
-            remedy = "separate fields with spaces, and write decimals with a point"
-        raise InputError(f"line {line}: {text[:40]!r} is not a number; {remedy}") from None
-
-
-def _lines(path: Path) -> Iterator[tuple[int, list[str]]]:
-    """The number and the fields of each line that has any."""
-    for first, text in _chunks(path):
-        for number, line in enumerate(text.split("\n"), first):
-            if fields := line.split():
-                yield number, fields
-
-
-def _chunks(path: Path) -> Iterator[tuple[int, str]]:
-    """Runs of whole lines without their comments, each with its first line's number."""
-    number = 1
-    with _open(path) as file:
-        while text := file.read(_CHUNK_CHARS):
-            rest = file.readline(_MAX_LINE_CHARS)
-            if len(rest) == _MAX_LINE_CHARS or "\0" in text:
-                raise InputError(
-                    "this is not UTF-8 text with an entry a line; if it is gzip, name it .gz"
-                )
-            text += rest
-            if number == 1 and text.lstrip().lower().startswith("%%matrixmarket"):
-                # It would parse, with its size line as an entry and its symmetry lost.
-                raise InputError("Matrix Market files are not supported; convert it to .tns")
-            if any(mark in text for mark in "#;%"):
-                text = _COMMENT.sub("", text)
-            if ("," in text or ";" in text) and (gap := _EMPTY_FIELD.search(text)):
-                line = number + text.count("\n", 0, gap.start())
-                raise InputError(f"line {line}: a field is empty")
-            yield number, _space_separated(text)
-            number += text.count("\n")
-
-
-def _space_separated(text: str) -> str:
-    """Commas separate fields only where nothing else does: in `1;2;0,5` one is a decimal mark."""
-    text = text.replace(";", " ")
-    if "," in text and not re.search(r"[^\s,][ \t]+[^\s,]", text):
-        return text.replace(",", " ")
-    return text
-
-
-def _open(path: Path) -> IO[str]:
-    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
-    file: IO[str] = opener(path, "rt", encoding="utf-8-sig", errors="replace")
-    return file
+def formatted(tensor: Tensor, index_base: int) -> Iterator[str]:
+    """Runs of lines. A last one of value 0 pins the shape, if no entry does."""
+    line = " ".join(["%d"] * tensor.ndim + ["%r\n"])
+    corner, largest = np.array(tensor.shape) - 1, np.full(tensor.ndim, -1)
+    for block in blocks(tensor.nnz):
+        coords, data = keys.unpack(keys.take(tensor._keys, block), tensor.shape), tensor.data[block]
+        values = data.astype({"b": np.uint8, "f": np.float64}.get(data.dtype.kind, data.dtype))
+        largest = np.maximum(largest, coords.max(axis=1))
+        entries = zip(*(coords + index_base).tolist(), values.tolist(), strict=True)
+        yield "".join(map(line.__mod__, entries))
+    if (largest < corner).any():
+        yield line % (*(corner + index_base).tolist(), 0)

@@ -1,0 +1,204 @@
+"""TACO's `taco-bench`: its benchmark names, and Google Benchmark's flags and output."""
+
+import argparse
+import functools
+import re
+import sys
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn
+
+from roofmark.cli.compat import taco_bench_report as report
+from roofmark.cli.options import integer, single
+from roofmark.core import runfile
+from roofmark.core.device import Device
+from roofmark.core.errors import CannotRunError, InputError, WrongResultError, describe
+from roofmark.core.files import replace_atomically
+
+if TYPE_CHECKING:
+    from roofmark.workloads.sparse import Tensor
+
+Operands = tuple[tuple["Tensor", ...], str]  # With a label that says where they came from.
+
+_FROSTT = {
+    "nips": "nips",
+    "uber_pickups": "uber-pickups",
+    "chicaco_crime": "chicago-crime",  # As the original spells it.
+    "lbnl_network": "lbnl-network",
+}
+_RANDOM_OPS = {"xor": "xor", "rightShift": "right_shift"}
+_SIDES = (250, 500, 750, 1000, 2500, 5000, 7500, 8000)
+_DENSITY = 0.01
+
+
+@dataclass(frozen=True)
+class _Benchmark:
+    family: str
+    argument: str
+    op: str
+    operands: Callable[[], Operands]
+
+    def name(self, repetitions: int) -> str:
+        return f"{self.family}{self.argument}/iterations:1/repeats:{repetitions}/real_time"
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See --help.")
+
+
+def main(arguments: list[str]) -> int:
+    try:
+        options = _parser().parse_args(arguments)
+    except SystemExit:  # It has printed its help.
+        return 0
+    repetitions = single(
+        "--benchmark_repetitions", options.benchmark_repetitions, integer(1, 10**6)
+    )
+    chosen = _matching(options.benchmark_filter, repetitions)
+    if options.benchmark_list_tests in ("true", "yes", "1"):
+        print(*(benchmark.name(repetitions) for benchmark in chosen), sep="\n")
+        return 0
+    return _run(chosen, repetitions, options)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(
+        prog="roofmark compat taco-bench",
+        description="TACO's ufunc benchmarks. Unlike the original's, the times include assembly.",
+        epilog="FROSTT tensors are read from $TACO_TENSOR_PATH/FROSTT.",
+        allow_abbrev=False,
+    )
+    add, truths = parser.add_argument, ("true", "false", "yes", "no", "1", "0")
+    add("--benchmark_filter", metavar="REGEX", default="", help="with a leading -, all but these")
+    add("--benchmark_list_tests", nargs="?", const="true", type=str.lower, choices=truths)
+    add("--benchmark_repetitions", metavar="N", default="10", help="default: 10")
+    add("--benchmark_format", default="console", type=str.lower, choices=report.FORMATS)
+    add("--benchmark_out", metavar="FILE", type=Path)
+    add("--benchmark_out_format", default="json", type=str.lower, choices=report.FORMATS)
+    add("--device", metavar="ID", default="cpu", type=str.lower, help="default: cpu")
+    add("--threads", metavar="N", help="CPU threads; default: all that it may use")
+    return parser
+
+
+def _benchmarks() -> Iterator[_Benchmark]:
+    for spelling, op in _RANDOM_OPS.items():
+        for side in _SIDES:
+            family = f"bench_ufunc_sparse/{spelling}_{_DENSITY}"
+            yield _Benchmark(family, f"/{side}", op, functools.partial(_matrices, side))
+    for spelling, name in _FROSTT.items():
+        yield _Benchmark(
+            f"bench_frostt_ufunc/{spelling}", "", "ldexp", functools.partial(_frostt, name)
+        )
+
+
+def _matching(pattern: str, repetitions: int) -> list[_Benchmark]:
+    try:
+        wanted = re.compile("" if pattern == "all" else pattern.removeprefix("-"))
+    except re.error as error:
+        raise InputError(f"--benchmark_filter: {pattern!r} is not a regex: {error}") from error
+    chosen = [
+        benchmark
+        for benchmark in _benchmarks()
+        if bool(wanted.search(benchmark.name(repetitions))) != pattern.startswith("-")
+    ]
+    if not chosen:
+        raise InputError(f"no benchmark matches {pattern!r}; --benchmark_list_tests names them")
+    return chosen
+
+
+def _run(chosen: list[_Benchmark], repetitions: int, options: argparse.Namespace) -> int:
+    """The file is replaced after each benchmark, and Ctrl-C keeps what has finished."""
+    from roofmark.backends import discovery
+    from roofmark.backends.cpu.pool import MAX_THREADS
+    from roofmark.cli.measuring import INTERRUPTED
+    from roofmark.cli.progress import Progress
+
+    device = discovery.shared_device(options.device)
+    threads = device.info.threads
+    if options.threads is not None:
+        threads = single("--threads", options.threads, integer(1, MAX_THREADS))
+    if options.benchmark_out:
+        runfile.check_writable(options.benchmark_out)
+    context, rows = report.context(device.info, threads), []
+    families = list(dict.fromkeys(benchmark.family for benchmark in chosen))
+    print(report.preamble(context), file=sys.stderr)
+    try:
+        for number, benchmark in enumerate(chosen):
+            instance = sum(earlier.family == benchmark.family for earlier in chosen[:number])
+            run = report.Run(
+                benchmark.name(repetitions), families.index(benchmark.family), instance, repetitions
+            )
+            with Progress(), device.active():
+                rows += _measure(benchmark, run, device, threads)
+            if options.benchmark_out:
+                written = report.FORMATS[options.benchmark_out_format](context, rows)
+                replace_atomically(options.benchmark_out, written.encode())
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    finally:
+        sys.stdout.write(report.FORMATS[options.benchmark_format](context, rows))
+    return int(any(row.get("error_occurred") for row in rows))
+
+
+def _measure(
+    benchmark: _Benchmark, run: report.Run, device: Device, threads: int
+) -> list[report.Row]:
+    """A first, untimed call compiles, and the result is checked before and after."""
+    from roofmark.workloads.sparse import problems
+
+    try:
+        operands, label = benchmark.operands()
+        trial = problems.prepare(device, benchmark.op, operands, threads, from_memory=False).ours()
+        trial.verify(device, 0)
+        times_s = []
+        for turn in range(run.repetitions):
+            started_s = time.thread_time()
+            real_s = device.time(trial.call, range(turn, turn + 1))
+            times_s.append((real_s, time.thread_time() - started_s))
+        trial.check(trial.fetch(), 0)
+    except (InputError, CannotRunError, WrongResultError) as error:
+        return [report.error_row(run, f"cannot run: {describe(error)}")]
+    return report.measured_rows(run, times_s, f"{label}includes assembly")
+
+
+def _frostt(name: str) -> Operands:
+    from roofmark.workloads.sparse import frostt, generate
+
+    path = frostt.in_taco_folder("FROSTT", f"{name}.tns")
+    if not path or not path.is_file():
+        problem = f"{path} is not a file; " if path else ""
+        raise InputError(
+            f"{problem}set {frostt.FOLDER_VARIABLE} to the folder that has FROSTT/{name}.tns"
+        )
+    return generate.operands(_read(path), "ldexp", "all"), ""
+
+
+def _matrices(side: int) -> Operands:
+    """Each from its file in TACO's folder, or else made."""
+    from roofmark.workloads.sparse import Tensor, frostt, generate
+
+    shape, matrices, made = (side, side), [], 0
+    for variant, ending in enumerate((".tns", "-1.tns")):
+        path = frostt.in_taco_folder("random", f"{side}x{side}-{_DENSITY}{ending}")
+        if path and path.is_file():
+            found = _read(path)  # Its last rows or columns may be empty.
+            matrix = Tensor(found.coords, found.data, shape)
+        else:
+            matrix, made = generate.uniform(shape, round(side * side * _DENSITY), variant), made + 1
+        matrices.append(generate.truncated(matrix))
+    return tuple(matrices), ("", "one operand synthetic; ", "synthetic; ")[made]
+
+
+def _read(path: Path) -> "Tensor":
+    from roofmark.report.text import printable
+    from roofmark.workloads.sparse import files
+
+    tensor, duplicates = files.read_counting_duplicates(path, 1)
+    if not tensor.nnz:
+        raise InputError(f"{path} has no entries to measure")
+    if duplicates:
+        print(f"warning: {printable(files.duplicates_notice(path, duplicates))}", file=sys.stderr)
+    return tensor

@@ -1,0 +1,68 @@
+"""Matrix Market files, through SciPy.
+
+`mmread` stops at the first character that it cannot use, so `1,5` would be 1, and it allocates
+whatever the size line says. So it is given only text that has been checked.
+"""
+
+import io
+import itertools
+from pathlib import Path
+
+import numpy as np
+
+from roofmark.backends import host
+from roofmark.core.errors import InputError
+from roofmark.workloads.sparse import text
+from roofmark.workloads.sparse.tensor import Tensor
+
+_INDICES = {"coordinate": 2, "array": 0}
+_VALUES = {"pattern": 0, "integer": 1, "unsigned-integer": 1, "real": 1, "double": 1, "complex": 2}
+_ENTRY_BYTES = 160  # Mirrored, converted and sorted.
+
+
+def read(path: Path, name: str) -> tuple[Tensor, int]:
+    """The tensor, and how many entries the file lists, with their mirror images."""
+    import scipy.io
+
+    lines = itertools.dropwhile(lambda x: "%matrixmarket" not in x[1][0].lower(), text.lines(path))
+    if len(head := list(itertools.islice(lines, 2))) < 2:
+        raise InputError("it needs a %%MatrixMarket line, and then a line with the size")
+    (number, banner), (size_line, size) = head
+    words = [word.lower() for word in banner[1:]]
+    if len(words) != 4 or words[1] not in _INDICES or words[2] not in _VALUES:
+        raise InputError(f"line {number}: expected words such as `matrix coordinate real general`")
+    indices, values = _INDICES[words[1]], _VALUES[words[2]]
+    declared = text.parse([" ".join(size)], size_line, 3 if indices else 2, 0)[0][0].tolist()
+    if words[3] != "general" and declared[0] != declared[1]:
+        raise InputError(f"line {size_line}: a {words[3][:20]} matrix must be square")
+    checked, count = io.BytesIO(), 0
+    gap = "%\n" * (size_line - 2)  # So that SciPy's line numbers are the file's.
+    checked.write(
+        f"%%MatrixMarket {' '.join(words)}\n{gap}{' '.join(map(str, declared))}\n".encode()
+    )
+    for first, run in text.runs(path, size_line + 1, f"reading {name}"):
+        count += len(text.parse(run, first, indices, values)[0])
+        if "integer" in words[2]:
+            _require_digits(run, first)
+        checked.write("\n".join(run).replace("+", "").encode())
+        host.require(count * _ENTRY_BYTES, f"reading {name}")
+    wanted = declared[2] if indices else declared[0] * declared[1]
+    if count != wanted if indices or words[3] == "general" else 4 * count + 1 < wanted:
+        raise InputError(f"line {size_line} declares {wanted} entries, but there are {count}")
+    if not wanted:
+        return Tensor([[], []], [], declared[:2]), 0
+    checked.write(b"\n")
+    checked.seek(0)
+    try:
+        matrix = scipy.io.mmread(checked)
+    except (ValueError, OverflowError) as error:
+        raise InputError(f"{error}".replace("Line", "line", 1)) from error
+    if isinstance(matrix, np.ndarray):
+        return (tensor := Tensor.from_numpy(matrix)), tensor.nnz
+    return Tensor.from_scipy(matrix), matrix.nnz
+
+
+def _require_digits(run: list[str], first_line: int) -> None:
+    for number, line in enumerate(run, first_line):
+        if line.strip() and not line.split()[-1].lstrip("+-").isdecimal():
+            raise InputError(f"line {number}: the header says integer, and this value is not one")

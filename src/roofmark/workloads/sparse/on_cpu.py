@@ -1,0 +1,88 @@
+"""Running an expression on the CPU."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from roofmark.backends import host
+from roofmark.backends.cpu import memory, pool
+from roofmark.core.errors import InputError
+from roofmark.workloads.sparse import algebra, kernel, moves, program, tiles, walks
+from roofmark.workloads.sparse.algebra import Driver
+from roofmark.workloads.sparse.expression import Call, Operand
+from roofmark.workloads.sparse.tensor import Tensor
+
+_CPUS = len(host.usable_cpus())
+_SPAN_TILES = 4, 32  # A span's first tile is not fetched ahead, but long spans balance less well.
+_ASK_ABOVE_BYTES = 1 << 28  # Asking what memory is free takes as long as writing tens of megabytes.
+
+
+def run(root: Call, operands: Sequence[Operand], tensors: Sequence[Tensor], threads: int) -> Tensor:
+    drivers = (Driver(0),) if len(tensors) == 1 else algebra.drivers(root, len(tensors))
+    driver = min(drivers, key=lambda each: tensors[each.operand].nnz, default=None)
+    return _merge(root, operands, tensors, driver, threads)
+
+
+def parts_for(entries: int, threads: int) -> int:
+    """Spans wait for one another, so a thread without a CPU would hold up the rest."""
+    return pool.parts_for(entries, 4 * _SPAN_TILES[0] * walks.TILE, min(threads, _CPUS))
+
+
+def _merge(
+    root: Call,
+    operands: Sequence[Operand],
+    tensors: Sequence[Tensor],
+    driver: Driver | None,
+    threads: int,
+) -> Tensor:
+    ordered = tuple(sorted(operands, key=lambda x: not driver or x.number != driver.operand))
+    code = program.build(root, ordered, driver.finite if driver else None, tiles.ADDRESSES_AT)
+    rows = [(tensors[x.number]._data, *tensors[x.number]._keys) for x in ordered]
+    counts = [len(row[0]) for row in rows]
+    capacity, parts = counts[0] if driver else sum(counts), parts_for(sum(counts), threads)
+    dtypes = [root.dtype, *(word.dtype for word in rows[0][1:])]
+    if (size_bytes := capacity * sum(dtype.itemsize for dtype in dtypes)) > _ASK_ABOVE_BYTES:
+        host.require(size_bytes, "the result")
+    result = [_column(capacity, dtype) for dtype in dtypes]
+    shortest, longest = _SPAN_TILES
+    span = walks.TILE * max(shortest, min(longest, sum(counts) // (32 * parts * walks.TILE)))
+    spans, buffer_shape = -(-sum(counts) // span), (kernel.BUFFERS * parts, span + 128)
+    buffers = [memory.empty(buffer_shape, dtype) for dtype in dtypes if parts > 1]
+    table = [*rows, result, *zip(*buffers, strict=True)]
+    columns = np.array([[(x.ctypes.data, x.itemsize) for x in row] for row in table], np.int64)
+    routines = _routines(bool(driver), *(row[0].itemsize for row in rows))
+    job = columns, np.array(counts, np.int64), code.steps, code.slots, routines, bool(driver)
+    progress = np.zeros(kernel.COUNTS + spans, np.int64)
+    kernel.merge(
+        parts, job, memory.empty((parts, code.room_bytes), np.uint8), span, capacity, progress
+    )
+    if failed := int(progress[kernel.FAILED]):
+        if failed > len(rows):
+            raise InputError(code.complaints[failed - 1])
+        del result  # A stored infinity or NaN shows where the driver is absent, too.
+        return _merge(root, operands, tensors, None, threads)
+    count = int(progress[kernel.COUNTS :].sum()) - spans
+    # A small result should not keep the room for a large one.
+    values, *keys = (x[:count].copy() if count < capacity // 8 else x[:count] for x in result)
+    return Tensor._from_keys(tuple(keys), values, tensors[0].shape, root.fill)
+
+
+@functools.cache
+def _routines(driven: bool, *sizes: int) -> tuple[int, ...]:
+    found = []
+    if max(sizes) <= walks.MAX_VALUE_BYTES:
+        found = [walks.driven(sizes[0], x) for x in sizes[1:]] if driven else [walks.union(*sizes)]
+    return (*(each.address for each in (moves.compact, *found)), 0, 0)[: walks.MAX_OPERANDS]
+
+
+def _column(capacity: int, dtype: np.dtype[Any]) -> NDArray[Any]:
+    """With room for a fill's last pattern. A large one starts on a huge page."""
+    size_bytes = capacity * dtype.itemsize + moves.PATTERN_BYTES
+    if size_bytes < 2 * memory.HUGE_PAGE_BYTES:
+        return memory.empty(size_bytes // dtype.itemsize, dtype)
+    raw = memory.empty(size_bytes + 2 * memory.HUGE_PAGE_BYTES, np.uint8)
+    start = -raw.ctypes.data % memory.HUGE_PAGE_BYTES
+    return raw[start : start + size_bytes].view(dtype)

@@ -1,0 +1,138 @@
+"""Running an expression on a GPU."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from roofmark.backends import discovery
+from roofmark.backends.gpu.device import Argument, Buffer, Gpu, Launch
+from roofmark.core.errors import CannotRunError, InputError
+from roofmark.workloads.sparse import algebra, gpu_kernel, keys
+from roofmark.workloads.sparse.expression import NEGATIVE_EXPONENT, Call, calls
+from roofmark.workloads.sparse.tensor import Tensor
+
+GROUP_SIZE = 256
+KERNELS = ("partition", "count", "scan", "store")
+_PARTITION_GROUP = 32  # Its work-items only wait for memory, so spread them over the device.
+
+
+@dataclass(frozen=True)
+class Columns:
+    """A tensor's entries on a device."""
+
+    low: Buffer
+    high: Buffer
+    values: Buffer
+
+    def __iter__(self) -> Any:
+        return iter((self.low, self.high, self.values))
+
+
+def run(root: Call, tensors: Sequence[Tensor], device_name: str) -> Tensor:
+    """The operands are copied to the device, and the result back."""
+    device = discovery.shared_device(device_name)
+    assert isinstance(device, Gpu)
+    with device.active():
+        try:
+            merge = Merge(device, root, tensors)
+            launch = merge.bind([upload(device, tensor) for tensor in tensors])
+            launch()
+            return merge.fetch()
+        except CannotRunError as error:
+            raise InputError(str(error)) from error
+        finally:
+            device.finish()
+
+
+def upload(device: Gpu, tensor: Tensor) -> Columns:
+    low, *high = tensor._keys
+    together = np.stack(high, axis=1) if high else np.zeros(0, np.uint8)
+    return Columns(*map(device.to_device, (low, together, tensor._data)))
+
+
+def capacity(root: Call, tensors: Sequence[Tensor]) -> int:
+    """The most entries that the result can have."""
+    certain = (each for each in algebra.drivers(root, len(tensors)) if each.finite is None)
+    return min((tensors[x.operand].nnz for x in certain), default=sum(x.nnz for x in tensors))
+
+
+def entry_bytes(shape: Sequence[int], dtype: np.dtype[Any]) -> tuple[int, int, int]:
+    """In each of the columns."""
+    return 8, (len(keys.dtypes(shape)) - 1) * gpu_kernel.high_dtype(shape).itemsize, dtype.itemsize
+
+
+class Merge:
+    """An expression's kernels, with room for its result on operands of these sizes."""
+
+    def __init__(self, device: Gpu, root: Call, tensors: Sequence[Tensor]) -> None:
+        self._device, self._root, self._tensors = device, root, tensors
+        self._shape, dtypes = tensors[0].shape, [tensor.dtype for tensor in tensors]
+        if not device.traits.double_arithmetic and any(
+            each == np.float64 for each in (*dtypes, *(call.dtype for call in calls(root)))
+        ):
+            raise CannotRunError(f"{device.info.id} has no float64 arithmetic")
+        self._group = GROUP_SIZE
+        while (
+            True
+        ):  # The kernels are built for their group size, and may themselves lower the limit.
+            source = gpu_kernel.source(root, dtypes, self._shape, self._group)
+            self._kernels = [device.kernel(source, name) for name in KERNELS]
+            if self._group <= min(kernel.max_group_size for kernel in self._kernels):
+                break
+            if (group := self._group // 2) < _PARTITION_GROUP:
+                raise CannotRunError(f"{device.info.id} allows too few work-items in a group")
+            self._group = group
+        self._tiles = max(1, -(-sum(x.nnz for x in tensors) // gpu_kernel.tile_entries(source)))
+        sizes = [capacity(root, tensors) * size for size in entry_bytes(self._shape, root.dtype)]
+        inputs = sum(x.nnz * sum(entry_bytes(self._shape, x.dtype)) for x in tensors)
+        device.require(inputs + sum(sizes), sum(sizes), "this merge")
+        self._result = Columns(*map(device.allocate, sizes))
+        self._cuts, self._counts, self._places, self._count, self._failed = map(
+            device.allocate, (24 * (self._tiles + 1), 4 * self._tiles, 8 * self._tiles, 8, 4)
+        )
+
+    def bind(self, operands: Sequence[Columns]) -> Launch:
+        """All four launches. They leave the result and its count on the device."""
+        device, tiles, group = self._device, self._tiles, self._group
+        numbers = (*range(len(operands)), 0, 0)[:3]
+        inputs: list[Argument] = [buffer for number in numbers for buffer in operands[number]]
+        counts = np.array([*(tensor.nnz for tensor in self._tensors), 0, 0][:3], np.int64)
+        fills = [_scalar(self._tensors[number].fill_value, as_bits=True) for number in numbers]
+        merged = (*inputs, *fills, _scalar(self._root.fill), self._cuts, self._failed)
+        shapes_and_arguments = (
+            (tiles // _PARTITION_GROUP + 1, _PARTITION_GROUP, *inputs, *counts, *merged[-2:]),
+            (tiles, group, *merged, self._counts),
+            (1, group, self._counts, np.int64(tiles), self._places, self._count),
+            (tiles, group, *merged, self._places, *self._result),
+        )
+        launches = [
+            device.bind(kernel, *rest)
+            for kernel, rest in zip(self._kernels, shapes_and_arguments, strict=True)
+        ]
+        return lambda: [launch() for launch in launches]
+
+    def poison(self) -> None:
+        for buffer in (*self._result, self._cuts, self._counts, self._places, self._count):
+            self._device.poison(buffer)
+
+    def fetch(self) -> Tensor:
+        device, shape = self._device, self._shape
+        if device.to_host(self._failed, np.uint32)[0]:
+            raise InputError(NEGATIVE_EXPONENT)
+        count = int(device.to_host(self._count, np.int64)[0])
+        _, *high_dtypes = keys.dtypes(shape)
+        low, values = np.empty(count, np.uint64), np.empty(count, self._root.dtype)
+        high: NDArray[Any] = np.empty((count, len(high_dtypes)), gpu_kernel.high_dtype(shape))
+        for array, buffer in zip((low, high, values), self._result, strict=True):
+            if array.size:
+                device.download(array, buffer)
+        device.finish()
+        words = (high[:, number].astype(dtype) for number, dtype in enumerate(high_dtypes))
+        return Tensor._from_keys((low, *words), values, shape, self._root.fill)
+
+
+def _scalar(value: Any, as_bits: bool = False) -> Any:
+    return value.view(f"u{value.itemsize}") if as_bits or value.dtype == bool else value

@@ -1,0 +1,112 @@
+"""An operation on given operands, as the harness measures it on the CPU or a GPU."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from roofmark.backends.cpu import fill, trials
+from roofmark.backends.gpu.device import Gpu
+from roofmark.core.case import Problem, Trial, Work
+from roofmark.core.device import Device
+from roofmark.core.errors import CannotRunError, InputError
+from roofmark.probes import bounds
+from roofmark.workloads.sparse import api, generate, keys, on_cpu, on_gpu, peers, reference
+from roofmark.workloads.sparse.expression import NAMED
+from roofmark.workloads.sparse.tensor import Tensor
+
+# Power is the one function that is not exact. This is OpenCL's bound, and CUDA's is lower.
+POWER_ULPS = 16
+_MAX_COPIES = 64
+
+
+def prepare(
+    device: Device, op: str, operands: Sequence[Tensor], threads: int, from_memory: bool
+) -> Problem:
+    """With `from_memory`, copies of the operands rotate until they outgrow the caches."""
+    try:
+        api.trace(op, operands)
+        expected = reference.apply(NAMED[op], *operands)
+    except (InputError, ValueError) as error:
+        raise CannotRunError(f"these values have no {op}: {error}") from error
+    work = Work(
+        bytes_read=sum(map(_size_bytes, operands)),
+        bytes_written=_size_bytes(expected),
+        items=sum(each.nnz for each in operands),
+    )
+    wanted_bytes = min(device.info.memory_footprint_bytes(threads), device.available_bytes() // 4)
+    copies = max(1, min(_MAX_COPIES, -(-wanted_bytes // work.bytes_read))) if from_memory else 1
+    footprint_bytes = copies * work.bytes_read + work.bytes_written
+
+    def check(output: Any, turn: int) -> None:
+        reference.check(output, expected, POWER_ULPS * (op == "power"))
+
+    task = peers.Task(op, operands, copies, check, work)
+    on_a_gpu = isinstance(device, Gpu)
+    problem = _on_gpu(device, task) if isinstance(device, Gpu) else _on_cpu(task, threads)
+    kind: Any = "limit" if on_a_gpu else "reference"
+    return replace(
+        problem,
+        bounds=[
+            bounds.bandwidth_bound(device, work, footprint_bytes, threads, 0, kind),
+            bounds.launch_bound(device, on_cpu.parts_for(work.items, threads), kind),
+        ],
+        metrics={
+            "level": device.info.level(footprint_bytes, threads),
+            "footprint_bytes": footprint_bytes,
+            "shape": "x".join(map(str, expected.shape)),
+            "nnz": operands[0].nnz,
+            "result_nnz": expected.nnz,
+        },
+    )
+
+
+def _on_cpu(task: peers.Task, threads: int) -> Problem:
+    """A lone set of operands stays where it is: it is large, or it is the user's."""
+    sets = [task.operands]
+    if task.copies > 1:
+        sets = [[_placed(each, threads) for each in task.operands] for _ in range(task.copies)]
+
+    def fused(turn: int) -> Any:
+        return api.apply(task.op, *sets[turn % len(sets)], threads=threads)
+
+    def in_two_steps(turn: int) -> Any:
+        a, b, c = sets[turn % len(sets)]
+        first = api.apply("xor", a, b, threads=threads)
+        return api.apply(task.op.replace("xor_", "logical_"), first, c, threads=threads)
+
+    task = replace(task, operands=sets[0])
+    others = {
+        "scipy": lambda: peers.scipy_csr(task),
+        "pydata-sparse": lambda: peers.pydata_sparse(task),
+    }
+    if task.op in generate.FUSED:
+        others["two-step"] = lambda: trials.allocating(in_two_steps, task.check, task.work)
+    return Problem(lambda: trials.allocating(fused, task.check, task.work), others)
+
+
+def _on_gpu(device: Gpu, task: peers.Task) -> Problem:
+    """The operands stay on the device, and the result reuses its room, as in a memory pool."""
+
+    def ours() -> Trial:
+        (root,), _ = api.trace(task.op, task.operands)
+        merge = on_gpu.Merge(device, root, task.operands)
+        launches = [
+            merge.bind([on_gpu.upload(device, each) for each in task.operands])
+            for _ in range(task.copies)
+        ]
+        return Trial(
+            lambda turn: launches[turn % len(launches)](),
+            merge.poison, merge.fetch, task.check, task.work,
+        )  # fmt: skip
+
+    on_cuda = {"cupy": lambda: peers.cupy_csr(device, task)}
+    return Problem(ours, on_cuda if device.info.backend == "cuda" else {})
+
+
+def _placed(tensor: Tensor, threads: int) -> Tensor:
+    data, *words = (fill.copy(each, threads) for each in (tensor._data, *tensor._keys))
+    return Tensor._from_keys(tuple(words), data, tensor.shape, tensor.fill_value)
+
+
+def _size_bytes(tensor: Tensor) -> int:
+    return tensor.nnz * (keys.key_bytes(tensor.shape) + tensor.dtype.itemsize)
