@@ -6,12 +6,12 @@ import pytest
 from roofmark import InputError
 from roofmark.core.errors import WrongResultError
 from roofmark.workloads import sparse
-from roofmark.workloads.sparse import benchmark, on_gpu, problems, sources
+from roofmark.workloads.sparse import benchmark, gpu_kernel, on_gpu, problems, sources
 from tests.workloads.sparse import dense
 
 CASES = [
     ("add", "f8 f8"), ("multiply", "f8 f8"), ("ldexp", "f8 i8"), ("right_shift", "i8 i8"),
-    ("power", "f8 f8"), ("power", "i1 i2"), ("xor", "f4 ?"), ("xor_or", "f8 f8 f8"),
+    ("power", "f8 f8"), ("power", "i1 i2"), ("xor_or", "f4 ? f8"),
 ]  # fmt: skip
 DENSITIES = 0.2, 0.6, 1
 
@@ -20,6 +20,7 @@ DENSITIES = 0.2, 0.6, 1
 def small_tiles(monkeypatch):
     """So that a few hundred entries make several."""
     monkeypatch.setattr(on_gpu, "GROUP_SIZE", 32)
+    monkeypatch.setattr(gpu_kernel, "MAX_STEPS", 3)
 
 
 def vector(values, dtype="f8", fill=0):
@@ -78,6 +79,7 @@ def test_a_scalar_operand(device):
 
 def test_a_case_at_the_real_tile_size_is_verified_and_its_check_can_fail(device, monkeypatch):
     monkeypatch.setattr(on_gpu, "GROUP_SIZE", 256)
+    monkeypatch.setattr(gpu_kernel, "MAX_STEPS", 7)
     monkeypatch.setattr(problems, "_MAX_COPIES", 2)
     case = benchmark.SparseCase("xor_and", sources.StandIn("nips", 700, 0), "all", 1)
     trial = case.prepare(device).ours()

@@ -5,21 +5,21 @@ import re
 import pytest
 
 from roofmark.workloads.sparse import api, generate, gpu_kernel, on_gpu
-from roofmark.workloads.sparse.expression import NAMED
 from roofmark.workloads.sparse.frostt import KNOWN
 from tests.gpu.ptx import count
 
 
 @pytest.mark.parametrize(
-    ("op", "name"), [*((op, "nips") for op in NAMED if op != "xor_or"), ("add", "lbnl-network")]
+    ("op", "name"),
+    [*((op, "nips") for op in ("ldexp", "power", "xor_xor")), ("add", "lbnl-network")],
 )
 def test_a_tile_is_loaded_once_and_merged_in_shared_memory(build, op, name):
     shape = KNOWN[name].shape
     tensors = generate.operands(generate.clustered(shape, 10, 0), op, "all")
     (root,), _ = api.trace(op, tensors)
-    source = gpu_kernel.source(root, [each.dtype for each in tensors], shape, on_gpu.GROUP_SIZE)
-    kernels, steps = build(source), dict(source.defines)["STEPS"]
-    assert set(kernels) == set(on_gpu.KERNELS)
+    layout = gpu_kernel.for_layout(len(tensors), shape, on_gpu.GROUP_SIZE)
+    kernels = build(gpu_kernel.for_function(layout, root, [each.dtype for each in tensors]))
+    steps = dict(layout.defines)["STEPS"]
     assert steps == 7
     for ptx in (kernels["count"], kernels["store"]):
         before, after = ptx.split("bar.sync", 1)
@@ -29,3 +29,9 @@ def test_a_tile_is_loaded_once_and_merged_in_shared_memory(build, op, name):
         assert sum(map(int, re.findall(r"\.shared .*\[(\d+)\]", ptx))) in range(28 << 10, 32 << 10)
     columns = 3 if name == "lbnl-network" else 2
     assert count(r"st\.global", kernels["store"].rsplit("bar.sync", 1)[1]) == columns * steps
+
+
+@pytest.mark.parametrize(("operands", "name"), [(2, "lbnl-network"), (3, "nips")])
+def test_the_kernels_that_serve_every_function(build, operands, name):
+    kernels = build(gpu_kernel.for_layout(operands, KNOWN[name].shape, on_gpu.GROUP_SIZE))
+    assert set(kernels) == {"partition", "scan"}

@@ -13,6 +13,7 @@ from roofmark.workloads.sparse import keys
 from roofmark.workloads.sparse.expression import Call, Constant, Node, Operand, calls
 
 _SOURCE = Source(Path(__file__).with_name("kernels.cl"))
+MAX_STEPS = 7
 _SHARED_BYTES = 31 << 10  # OpenCL promises 32 KiB, and the sums take the rest.
 _FAMILIES = {"f": "F", "i": "I", "u": "I", "b": "B"}
 _DEFINED = frozenset(re.findall(r"#define ([FIB]_\w+)\(", _SOURCE.path.read_text(encoding="utf-8")))
@@ -28,22 +29,27 @@ def tile_entries(source: Source) -> int:
     return int(defines["GROUP"]) * int(defines["STEPS"]) - 2
 
 
-def source(root: Call, dtypes: Sequence[np.dtype[Any]], shape: Sequence[int], group: int) -> Source:
-    """`dtypes` are the operands'."""
+def for_layout(operands: int, shape: Sequence[int], group: int) -> Source:
+    """`partition` and `scan`."""
     high_words, high = len(keys.dtypes(shape)) - 1, high_dtype(shape)
     fitting = _SHARED_BYTES // (group * (16 + high_words * high.itemsize))
     if not fitting:
         raise CannotRunError(f"keys of {high_words + 1} words are too wide for a GPU; use the CPU")
-    defines: dict[str, str | int] = {
-        "OPERANDS": len(dtypes),
-        "HIGH_WORDS": high_words,
-        "HIGH_T": _type(high),
-        "GROUP": group,
-        "STEPS": min(7, fitting - 1 | 1),
-    }
+    return _SOURCE.given(
+        OPERANDS=operands,
+        HIGH_WORDS=high_words,
+        HIGH_T=_type(high),
+        GROUP=group,
+        STEPS=min(MAX_STEPS, fitting - 1 | 1),
+    )
+
+
+def for_function(layout: Source, root: Call, dtypes: Sequence[np.dtype[Any]]) -> Source:
+    """`count` and `store`. `dtypes` are the operands'."""
+    defines: dict[str, str] = {}
     for name, dtype in zip("RABC", (root.dtype, *dtypes, dtypes[0], dtypes[0]), strict=False):
         defines |= {f"{name}_T": _type(dtype), f"{name}_BITS": f"u{8 * dtype.itemsize}"}
-    return _SOURCE.given(**defines, EVALUATE=_statements(root))
+    return layout.given(**defines, EVALUATE=_statements(root))
 
 
 def _type(dtype: np.dtype[Any]) -> str:

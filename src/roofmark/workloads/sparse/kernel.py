@@ -20,6 +20,7 @@ from roofmark.workloads.sparse.partition import SIZE, element
 from roofmark.workloads.sparse.tiles import START, STOP, table
 
 BUFFERS = 2
+_LEAST = 128
 
 # The fields of `progress`, on separate cache lines. FAILED is 1 more than the step that failed.
 # TOUCHED counts each column's pages.
@@ -28,13 +29,24 @@ CLAIMED, FAILED, TOUCHED, COUNTS = 0, 16, 24, 32
 
 
 @jit.inline
-def _move_on(columns: Any, counts: Any, room: int, diagonal: int) -> None:
-    """Make the tile that starts where the last one stopped, and stops at this diagonal."""
-    start, stop = table(room, START), table(room, STOP)
-    for operand in range(len(counts)):
+def _next_tile(columns: Any, counts: Any, room: int, most: int, least: int) -> Any:
+    """Make the tile that starts where the last one stopped. Returns its length and its witness.
+
+    It is halved, down to `least`, until its keys share their high words, as the fast walks need.
+    """
+    start, stop, operands = table(room, START), table(room, STOP), len(counts)
+    for operand in range(operands):
         start[operand] = stop[operand]
-        diagonal -= stop[operand]
-    partition.advance(columns, counts, len(counts), stop, diagonal)
+    while True:
+        partition.advance(columns, counts, operands, stop, most)
+        length, witness = 0, partition.witness(columns, operands, start, stop)
+        for operand in range(operands):
+            length += stop[operand] - start[operand]
+        if witness >= 0 or most <= least:
+            return length, witness
+        for operand in range(operands):
+            stop[operand] = start[operand]
+        most >>= 1
 
 
 @jit.inline
@@ -99,20 +111,22 @@ def _move_in(job: Any, room: int) -> Any:
 def merge(
     part: int, parts: int, job: Any, rooms: Any, length: int, capacity: int, progress: Any
 ) -> None:
-    """`length` is a span's, a multiple of a tile's. `capacity` is the result's."""
+    """`length` is a span's, and `capacity` the result's."""
     columns, counts, room = job[0], job[1], address(rooms[part], 0)
-    total, result = _move_in(job, room), len(counts)
+    total, result, passed = _move_in(job, room), len(counts), 0
     buffer = result + 1 + BUFFERS * part
     known, held, held_row, held_count = (0, 0), -1, buffer, 0  # The span that waits to be placed.
     while not atomic_load(progress, FAILED):
         span = atomic("add", progress, CLAIMED, 1)
         if span * length >= total:
             break
-        row, count = buffer + (held_row == buffer), 0
-        for diagonal in range(
-            span * length, min(total, (span + 1) * length) + walks.TILE, walks.TILE
-        ):
-            _move_on(columns, counts, room, min(total, diagonal))
+        row, count, most = buffer + (held_row == buffer), 0, walks.TILE
+        begin, end = span * length, min(total, (span + 1) * length)
+        while passed < end:
+            skipping = passed < begin  # Over other threads' spans, as if they were one tile.
+            most = begin - passed if skipping else min(most, end - passed)
+            entries, witness = _next_tile(columns, counts, room, most, most if skipping else _LEAST)
+            passed, most = passed + entries, min(walks.TILE, max(_LEAST, 2 * entries))
             known = _catch_up(progress, known, span if held < 0 else held, False)
             if known[0] == held:
                 _place(columns, result, known[1], held_row, held_count)
@@ -121,8 +135,9 @@ def merge(
                 if count:
                     _place(columns, result, known[1], row, count)
                 row = result
-            if diagonal > span * length:
-                kept = tiles.compute(job, room, row, count + (known[1] if row == result else 0))
+            if not skipping:
+                at = count + (known[1] if row == result else 0)
+                kept = tiles.compute(job, room, row, at, witness)
                 if kept < 0:
                     atomic("xchg", progress, FAILED, -kept)
                     break

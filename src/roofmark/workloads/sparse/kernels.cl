@@ -9,64 +9,21 @@
  *
  * OPERANDS               1 to 3. The arguments of the others are never read
  * A_T, B_T, C_T, R_T     the types of the operands' values and the result's; *_BITS are unsigned
- * EVALUATE               statements that return the result, from a, b and c
+ * EVALUATE               statements that return the result, from a, b and c. Without it and the
+ *                        types, this builds `partition` and `scan`, which serve every function
  * HIGH_WORDS, HIGH_T     a key's words above its lowest, and their type
  * GROUP, STEPS           a tile's work-items, a multiple of ROW, and the entries of each. An odd
  *                        number spreads them over the banks of shared memory
  */
+#ifdef __clang__ /* For some types, a test in a macro is always true. */
+#pragma clang diagnostic ignored "-Wtautological-compare"
+#pragma clang diagnostic ignored "-Wconstant-logical-operand"
+#endif
+
 #define ROOM (GROUP * STEPS)
 #define TILE (ROOM - 2) /* It grows by up to two entries, to keep equal keys together. */
 #define ROW 16
 #define SCANNED 16 /* Tiles for each work-item in a round of the scan. */
-
-#ifdef CPU_DEVICE /* There it only slows the build. */
-#undef UNROLL
-#define UNROLL _Pragma("nounroll")
-#endif
-
-typedef signed char i8;
-typedef short i16;
-
-/* NumPy's functions: F for floats, I for integers and B for booleans. */
-#define F_add(T, x, y) x + y
-#define I_add(T, x, y) (u64)x + (u64)y
-#define B_add(T, x, y) x | y
-#define F_subtract(T, x, y) x - y
-#define I_subtract(T, x, y) (u64)x - (u64)y
-#define F_multiply(T, x, y) x * y
-#define I_multiply(T, x, y) (u64)x * (u64)y
-#define B_multiply(T, x, y) x & y
-#define F_ldexp(T, x, y) ldexp(x, (int)(y < -9999 ? -9999 : y > 9999 ? 9999 : y))
-#define I_right_shift(T, x, y) (u64)y < 8 * sizeof(T) ? x >> y : x < 0 ? -1 : 0
-#define F_power(T, x, y) y == 0 ? 1 : y == 1 || (x == 0 && y > 0 && 1 / x > 0) ? x : pow(x, y)
-#define I_power(T, x, y) y < 0 ? refuse(failed) : whole_power(x, y)
-#define B_logical_and(T, x, y) x & y
-#define B_logical_or(T, x, y) x | y
-#define B_logical_xor(T, x, y) x ^ y
-#define F_not_equal(T, x, y) x != y
-#define I_not_equal(T, x, y) x != y
-#define B_not_equal(T, x, y) x != y
-
-FUNCTION u64 refuse(GLOBAL u32 *failed) { return ATOMIC_OR(failed, 1u); }
-
-FUNCTION u64 whole_power(u64 base, u64 exponent) {
-    u64 product = 1;
-    for (; exponent; exponent >>= 1, base *= base) product *= exponent & 1 ? base : 1;
-    return product;
-}
-
-FUNCTION R_T evaluate(A_T a, B_T b, C_T c, GLOBAL u32 *failed) { EVALUATE }
-
-#define REINTERPRET(name, From, To)   \
-    FUNCTION To name(From from) {     \
-        union { From from; To to; } both; \
-        both.from = from;             \
-        return both.to;               \
-    }
-REINTERPRET(a_of_bits, A_BITS, A_T)
-REINTERPRET(b_of_bits, B_BITS, B_T)
-REINTERPRET(c_of_bits, C_BITS, C_T)
-REINTERPRET(bits_of_result, R_T, R_BITS)
 
 #define HIGH_ROOM (HIGH_WORDS ? HIGH_WORDS : 1)
 #define EACH_HIGH_WORD UNROLL for (int w = 0; w < HIGH_WORDS; w++)
@@ -115,25 +72,6 @@ KEY_AT(shared_key, IN_SHARED, i32)
         if (distance ? third : !below(x, z) && !below(y, z)) k += share;             \
     }
 
-#define TENSOR(x, Bits) \
-    const GLOBAL u64 *RESTRICT x##_low, const GLOBAL HIGH_T *RESTRICT x##_high, const GLOBAL Bits *RESTRICT x##_values
-#define TENSORS TENSOR(a, A_BITS), TENSOR(b, B_BITS), TENSOR(c, C_BITS)
-#define FILLS A_BITS a_fill, B_BITS b_fill, C_BITS c_fill, R_T fill
-
-#define GLOBAL_A(i) global_key(a_low, a_high, i, a_count)
-#define GLOBAL_B(j) global_key(b_low, b_high, j, OPERANDS > 1 ? b_count : 0)
-#define GLOBAL_C(k) (OPERANDS > 2 ? global_key(c_low, c_high, k, c_count) : above_all())
-
-/* `cuts` gets three cursors for the start of each tile, and for the end of the last. */
-KERNEL partition(TENSORS, i64 a_count, i64 b_count, i64 c_count, GLOBAL i64 *cuts, GLOBAL u32 *failed) {
-    i64 total = a_count + b_count + c_count, tile = GLOBAL_ID, i = 0, j = 0, k = 0;
-    i64 distance = tile * TILE < total ? tile * TILE : total;
-    if (tile == 0) *failed = 0;
-    if (tile * TILE >= total + TILE) return;
-    FOLLOW_PATH(i64, GLOBAL_A, GLOBAL_B, GLOBAL_C)
-    cuts[3 * tile] = i, cuts[3 * tile + 1] = j, cuts[3 * tile + 2] = k;
-}
-
 typedef struct {
     u32 before[GROUP / ROW][ROW + 1]; /* A row's last cell has its total. */
 } Sums;
@@ -159,6 +97,94 @@ FUNCTION u32 sum_before(IN_SHARED Sums *sums, u32 mine, u32 *total) {
     }
     return sum;
 }
+
+#define KEYS(x) const GLOBAL u64 *RESTRICT x##_low, const GLOBAL HIGH_T *RESTRICT x##_high
+
+#ifndef EVALUATE
+
+#define GLOBAL_A(i) global_key(a_low, a_high, i, a_count)
+#define GLOBAL_B(j) global_key(b_low, b_high, j, OPERANDS > 1 ? b_count : 0)
+#define GLOBAL_C(k) (OPERANDS > 2 ? global_key(c_low, c_high, k, c_count) : above_all())
+
+/* `cuts` gets three cursors for the start of each tile, and for the end of the last. */
+KERNEL partition(KEYS(a), KEYS(b), KEYS(c), i64 a_count, i64 b_count, i64 c_count,
+                 GLOBAL i64 *cuts, GLOBAL u32 *failed) {
+    i64 total = a_count + b_count + c_count, tile = GLOBAL_ID, i = 0, j = 0, k = 0;
+    i64 distance = tile * TILE < total ? tile * TILE : total;
+    if (tile == 0) *failed = 0;
+    if (tile * TILE >= total + TILE) return;
+    FOLLOW_PATH(i64, GLOBAL_A, GLOBAL_B, GLOBAL_C)
+    cuts[3 * tile] = i, cuts[3 * tile + 1] = j, cuts[3 * tile + 2] = k;
+}
+
+/* One group. */
+KERNEL scan(const GLOBAL u32 *counts, i64 tiles, GLOBAL i64 *places, GLOBAL i64 *result_count) {
+    SHARED Sums sums;
+    i64 earlier = 0;
+    for (i64 done = 0; done < tiles; done += GROUP * SCANNED) {
+        i64 first = done + LOCAL_ID * SCANNED;
+        u32 own[SCANNED], sum = 0, total;
+        UNROLL for (int n = 0; n < SCANNED; n++) sum += own[n] = first + n < tiles ? counts[first + n] : 0;
+        i64 place = earlier + sum_before(&sums, sum, &total);
+        UNROLL for (int n = 0; n < SCANNED; n++) {
+            if (first + n < tiles) places[first + n] = place;
+            place += own[n];
+        }
+        earlier += total;
+        BARRIER();
+    }
+    if (LOCAL_ID == 0) *result_count = earlier;
+}
+
+#else
+
+typedef signed char i8;
+typedef short i16;
+
+/* NumPy's functions: F for floats, I for integers and B for booleans. */
+#define F_add(T, x, y) x + y
+#define I_add(T, x, y) (u64)x + (u64)y
+#define B_add(T, x, y) x | y
+#define F_subtract(T, x, y) x - y
+#define I_subtract(T, x, y) (u64)x - (u64)y
+#define F_multiply(T, x, y) x * y
+#define I_multiply(T, x, y) (u64)x * (u64)y
+#define B_multiply(T, x, y) x & y
+#define F_ldexp(T, x, y) ldexp(x, (int)(y < -9999 ? -9999 : y > 9999 ? 9999 : y))
+#define I_right_shift(T, x, y) (u64)y < 8 * sizeof(T) ? x >> y : x < 0 ? -1 : 0
+#define F_power(T, x, y) y == 0 ? 1 : y == 1 || (x == 0 && y > 0 && 1 / x > 0) ? x : pow(x, y)
+#define I_power(T, x, y) y < 0 ? refuse(failed) : whole_power(x, y)
+#define B_logical_and(T, x, y) x & y
+#define B_logical_or(T, x, y) x | y
+#define B_logical_xor(T, x, y) x ^ y
+#define F_not_equal(T, x, y) x != y
+#define I_not_equal(T, x, y) x != y
+#define B_not_equal(T, x, y) x != y
+
+FUNCTION u64 refuse(GLOBAL u32 *failed) { return ATOMIC_OR(failed, 1u); }
+
+FUNCTION u64 whole_power(u64 base, u64 exponent) {
+    u64 product = 1;
+    for (; exponent; exponent >>= 1, base *= base) product *= exponent & 1 ? base : 1;
+    return product;
+}
+
+FUNCTION R_T evaluate(A_T a, B_T b, C_T c, GLOBAL u32 *failed) { EVALUATE }
+
+#define REINTERPRET(name, From, To)   \
+    FUNCTION To name(From from) {     \
+        union { From from; To to; } both; \
+        both.from = from;             \
+        return both.to;               \
+    }
+REINTERPRET(a_of_bits, A_BITS, A_T)
+REINTERPRET(b_of_bits, B_BITS, B_T)
+REINTERPRET(c_of_bits, C_BITS, C_T)
+REINTERPRET(bits_of_result, R_T, R_BITS)
+
+#define TENSOR(x, Bits) KEYS(x), const GLOBAL Bits *RESTRICT x##_values
+#define TENSORS TENSOR(a, A_BITS), TENSOR(b, B_BITS), TENSOR(c, C_BITS)
+#define FILLS A_BITS a_fill, B_BITS b_fill, C_BITS c_fill, R_T fill
 
 /* First the operands' entries, one operand after another. Then the results. */
 typedef struct {
@@ -233,25 +259,6 @@ KERNEL count(TENSORS, FILLS, const GLOBAL i64 *cuts, GLOBAL u32 *failed, GLOBAL 
     if (LOCAL_ID == GROUP - 1) counts[GROUP_ID] = place + mine.count;
 }
 
-/* One group. */
-KERNEL scan(const GLOBAL u32 *counts, i64 tiles, GLOBAL i64 *places, GLOBAL i64 *result_count) {
-    SHARED Sums sums;
-    i64 earlier = 0;
-    for (i64 done = 0; done < tiles; done += GROUP * SCANNED) {
-        i64 first = done + LOCAL_ID * SCANNED;
-        u32 own[SCANNED], sum = 0, total;
-        UNROLL for (int n = 0; n < SCANNED; n++) sum += own[n] = first + n < tiles ? counts[first + n] : 0;
-        i64 place = earlier + sum_before(&sums, sum, &total);
-        UNROLL for (int n = 0; n < SCANNED; n++) {
-            if (first + n < tiles) places[first + n] = place;
-            place += own[n];
-        }
-        earlier += total;
-        BARRIER();
-    }
-    if (LOCAL_ID == 0) *result_count = earlier;
-}
-
 /* It takes the last tiles first: `count` has just left those in the cache. */
 KERNEL store(TENSORS, FILLS, const GLOBAL i64 *cuts, GLOBAL u32 *failed, const GLOBAL i64 *places,
              GLOBAL u64 *RESTRICT low, GLOBAL HIGH_T *RESTRICT high, GLOBAL R_BITS *RESTRICT values) {
@@ -269,3 +276,5 @@ KERNEL store(TENSORS, FILLS, const GLOBAL i64 *cuts, GLOBAL u32 *failed, const G
         }
     }
 }
+
+#endif

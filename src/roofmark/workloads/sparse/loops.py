@@ -88,7 +88,6 @@ def _stored(dtype: DType) -> Any:
 def _cast_by_numpy(source: DType, target: DType) -> Loop:
     words = ctypes.POINTER(ctypes.c_ssize_t)
 
-    @ctypes.CFUNCTYPE(None, words, words, words, ctypes.c_void_p)
     def convert(arrays: Any, counts: Any, strides: Any, data: Any) -> None:
         values, out = (
             np.frombuffer((ctypes.c_char * (counts[0] * dtype.itemsize)).from_address(start), dtype)
@@ -97,7 +96,8 @@ def _cast_by_numpy(source: DType, target: DType) -> Loop:
         with np.errstate(all="ignore"):
             out[:] = values
 
-    return Loop(ctypes.cast(convert, ctypes.c_void_p).value or 0, owner=convert)
+    callback = ctypes.CFUNCTYPE(None, words, words, words, ctypes.c_void_p)(convert)
+    return Loop(ctypes.cast(callback, ctypes.c_void_p).value or 0, owner=callback)
 
 
 @dataclass(frozen=True, eq=False)

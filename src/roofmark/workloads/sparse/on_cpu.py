@@ -16,7 +16,7 @@ from roofmark.workloads.sparse.expression import Call, Operand
 from roofmark.workloads.sparse.tensor import Tensor
 
 _CPUS = len(host.usable_cpus())
-_SPAN_TILES = 4, 32  # A span's first tile is not fetched ahead, but long spans balance less well.
+_SPAN_TILES = 2, 16  # A span's first tile is not fetched ahead, but long spans balance less well.
 _ASK_ABOVE_BYTES = 1 << 28  # Asking what memory is free takes as long as writing tens of megabytes.
 
 
@@ -48,7 +48,7 @@ def _merge(
         host.require(size_bytes, "the result")
     result = [_column(capacity, dtype) for dtype in dtypes]
     shortest, longest = _SPAN_TILES
-    span = walks.TILE * max(shortest, min(longest, sum(counts) // (32 * parts * walks.TILE)))
+    span = walks.TILE * max(shortest, min(longest, sum(counts) // (16 * parts * walks.TILE)))
     spans, buffer_shape = -(-sum(counts) // span), (kernel.BUFFERS * parts, span + 128)
     buffers = [memory.empty(buffer_shape, dtype) for dtype in dtypes if parts > 1]
     table = [*rows, result, *zip(*buffers, strict=True)]

@@ -1,34 +1,28 @@
 """Running an expression on a GPU."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from roofmark.backends import discovery
-from roofmark.backends.gpu.device import Argument, Buffer, Gpu, Launch
+from roofmark.backends.gpu.device import Argument, Buffer, Gpu, Kernel, Launch
 from roofmark.core.errors import CannotRunError, InputError
 from roofmark.workloads.sparse import algebra, gpu_kernel, keys
 from roofmark.workloads.sparse.expression import NEGATIVE_EXPONENT, Call, calls
 from roofmark.workloads.sparse.tensor import Tensor
 
 GROUP_SIZE = 256
-KERNELS = ("partition", "count", "scan", "store")
 _PARTITION_GROUP = 32  # Its work-items only wait for memory, so spread them over the device.
 
 
-@dataclass(frozen=True)
-class Columns:
+class Columns(NamedTuple):
     """A tensor's entries on a device."""
 
     low: Buffer
     high: Buffer
     values: Buffer
-
-    def __iter__(self) -> Any:
-        return iter((self.low, self.high, self.values))
 
 
 def run(root: Call, tensors: Sequence[Tensor], device_name: str) -> Tensor:
@@ -74,18 +68,8 @@ class Merge:
             each == np.float64 for each in (*dtypes, *(call.dtype for call in calls(root)))
         ):
             raise CannotRunError(f"{device.info.id} has no float64 arithmetic")
-        self._group = GROUP_SIZE
-        while (
-            True
-        ):  # The kernels are built for their group size, and may themselves lower the limit.
-            source = gpu_kernel.source(root, dtypes, self._shape, self._group)
-            self._kernels = [device.kernel(source, name) for name in KERNELS]
-            if self._group <= min(kernel.max_group_size for kernel in self._kernels):
-                break
-            if (group := self._group // 2) < _PARTITION_GROUP:
-                raise CannotRunError(f"{device.info.id} allows too few work-items in a group")
-            self._group = group
-        self._tiles = max(1, -(-sum(x.nnz for x in tensors) // gpu_kernel.tile_entries(source)))
+        self._kernels, self._group, tile = _build(device, root, dtypes, self._shape, GROUP_SIZE)
+        self._tiles = max(1, -(-sum(tensor.nnz for tensor in tensors) // tile))
         sizes = [capacity(root, tensors) * size for size in entry_bytes(self._shape, root.dtype)]
         inputs = sum(x.nnz * sum(entry_bytes(self._shape, x.dtype)) for x in tensors)
         device.require(inputs + sum(sizes), sum(sizes), "this merge")
@@ -99,11 +83,12 @@ class Merge:
         device, tiles, group = self._device, self._tiles, self._group
         numbers = (*range(len(operands)), 0, 0)[:3]
         inputs: list[Argument] = [buffer for number in numbers for buffer in operands[number]]
+        words = [buffer for number in numbers for buffer in operands[number][:2]]
         counts = np.array([*(tensor.nnz for tensor in self._tensors), 0, 0][:3], np.int64)
         fills = [_scalar(self._tensors[number].fill_value, as_bits=True) for number in numbers]
         merged = (*inputs, *fills, _scalar(self._root.fill), self._cuts, self._failed)
-        shapes_and_arguments = (
-            (tiles // _PARTITION_GROUP + 1, _PARTITION_GROUP, *inputs, *counts, *merged[-2:]),
+        shapes_and_arguments: tuple[Any, ...] = (
+            (tiles // _PARTITION_GROUP + 1, _PARTITION_GROUP, *words, *counts, *merged[-2:]),
             (tiles, group, *merged, self._counts),
             (1, group, self._counts, np.int64(tiles), self._places, self._count),
             (tiles, group, *merged, self._places, *self._result),
@@ -132,6 +117,21 @@ class Merge:
         device.finish()
         words = (high[:, number].astype(dtype) for number, dtype in enumerate(high_dtypes))
         return Tensor._from_keys((low, *words), values, shape, self._root.fill)
+
+
+def _build(
+    device: Gpu, root: Call, dtypes: list[np.dtype[Any]], shape: Sequence[int], group: int
+) -> tuple[list[Kernel], int, int]:
+    """The kernels, their group size and a tile's entries. A kernel may need a smaller group."""
+    layout = gpu_kernel.for_layout(len(dtypes), shape, group)
+    function = gpu_kernel.for_function(layout, root, dtypes)
+    wanted = (layout, "partition"), (function, "count"), (layout, "scan"), (function, "store")
+    kernels = [device.kernel(*each) for each in wanted]
+    if group <= min(kernel.max_group_size for kernel in kernels):
+        return kernels, group, gpu_kernel.tile_entries(layout)
+    if group <= _PARTITION_GROUP:
+        raise CannotRunError(f"{device.info.id} allows too few work-items in a group")
+    return _build(device, root, dtypes, shape, group // 2)
 
 
 def _scalar(value: Any, as_bits: bool = False) -> Any:

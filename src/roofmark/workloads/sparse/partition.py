@@ -67,12 +67,14 @@ def advance(columns: Any, ends: Any, operands: int, cursor: Any, distance: int) 
 
 
 @jit.inline
-def shares_high_words(columns: Any, operands: int, start: Any, stop: Any, witness: int) -> bool:
-    """Whether every key from `start` to `stop` has those of this operand's first."""
-    differences = 0
+def witness(columns: Any, operands: int, start: Any, stop: Any) -> int:
+    """An operand whose first key has the high words of every key up to `stop`, or else -1."""
+    found, differences = 0, 0
+    for operand in range(operands):
+        found = operand if start[operand] < stop[operand] else found
     for edge in range(2 * operands):
         operand = edge >> 1
         if start[operand] < stop[operand]:
             index = stop[operand] - 1 if edge & 1 else start[operand]
-            differences |= compare(columns, operand, index, witness, start[witness], HIGH_WORDS)
-    return differences == 0
+            differences |= compare(columns, operand, index, found, start[found], HIGH_WORDS)
+    return -1 if differences else found

@@ -82,8 +82,8 @@ def _offer(job: Any, room: int, operand: int, side: int, witness: int) -> None:
 
 
 @jit.inline
-def _walk(job: Any, room: int, row: int, at: int, witness: int) -> Any:
-    """Returns the number of lanes. A driven tile has one, with its values in their own slots."""
+def _walk(job: Any, room: int, row: int, at: int, witness: int) -> None:
+    """A union leaves the values in its lanes, and a driven walk in their slots."""
     columns, counts, _, slots, routines, driven = job
     area = room + _AREA_AT
     targets = table(area, walks.TARGETS)
@@ -93,7 +93,8 @@ def _walk(job: Any, room: int, row: int, at: int, witness: int) -> Any:
         _offer(job, room, operand, min(operand, 1) if driven else operand, witness)
         if driven and operand:
             call_c(types.int32, routines[operand], (area, room + slots[operand, OFFSET]))
-    return 1 if driven else call_c(types.int64, routines[1], (area,))
+    if not driven:
+        call_c(types.int32, routines[1], (area,))
 
 
 @jit.inline
@@ -170,26 +171,25 @@ def _finish(job: Any, room: int, row: int, at: int, keys: int, count: int, witne
 
 
 @jit.inline
-def compute(job: Any, room: int, row: int, at: int) -> Any:
+def compute(job: Any, room: int, row: int, at: int, witness: int) -> Any:
     """Write the tile from START to STOP to this row. Returns its count, or minus a failure."""
     columns, counts, steps, slots, routines, driven = job
     start, stop, operands = table(room, START), table(room, STOP), len(counts)
-    addresses, area, witness = table(room + ADDRESSES_AT, 0), room + _AREA_AT, 0
+    addresses, area = table(room + ADDRESSES_AT, 0), room + _AREA_AT
     for operand in range(operands):
         addresses[operand] = element(columns, operand, VALUES, start[operand])
-        witness = operand if start[operand] < stop[operand] else witness
         failure = _run(steps, operand, operand + 1, room, stop[operand] - start[operand])
         if failure:
             return -failure
-    if start[witness] == stop[witness] or (driven and start[0] == stop[0]):
+    if driven and start[0] == stop[0]:
         return 0
-    walked = (routines[1] != 0 or operands == 1) and partition.shares_high_words(
-        columns, operands, start, stop, witness
-    )
+    walked = witness >= 0 and (routines[1] != 0 or operands == 1)
     for operand in range(int(walked and driven), operands):
         addresses[operand] = room + slots[operand, OFFSET]
+    if walked:
+        _walk(job, room, row, at, witness)
     written = 0
-    for lane in range(_walk(job, room, row, at, witness) if walked else 1):
+    for lane in range(walks.UNION_LANES if walked and not driven else 1):
         if not walked:
             keys, count = element(columns, row, LOW_WORD, at), _merge_plainly(job, room, row, at)
         elif driven:

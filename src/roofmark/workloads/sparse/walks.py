@@ -25,9 +25,9 @@ from roofmark.backends.cpu.native import (
 )
 
 MAX_OPERANDS = 3
-_MAX_LANES = 3
+UNION_LANES = 2
 MAX_VALUE_BYTES = 8
-TILE = 2048  # Entries of all operands together.
+TILE = 4096  # Entries of all operands together.
 CAPACITY = TILE + 72  # A tile never parts equal keys, and lanes stop only between rounds.
 OVERRUN = CAPACITY
 _ROUND = 16
@@ -37,7 +37,7 @@ _ROUND = 16
 # length. _CUTS has the cursors at which the lanes start, then those at which the tile ends.
 KEYS, VALUES, COUNTS, FILLS, TARGETS, LENGTHS, _CUTS = range(0, 7 * MAX_OPERANDS, MAX_OPERANDS)
 _OUTPUT_AT = 256
-AREA_BYTES = _OUTPUT_AT + _MAX_LANES * (1 + MAX_OPERANDS) * CAPACITY * 8
+AREA_BYTES = _OUTPUT_AT + UNION_LANES * (1 + MAX_OPERANDS) * CAPACITY * 8
 
 
 @jit.inline
@@ -110,12 +110,9 @@ def _put(kind: Any, size: int, origin: int, lane: int, column: int, n: int, valu
 
 @functools.cache
 def union(*sizes: int) -> jit.Kernel:
-    """Write each distinct key, with each operand's value or fill, and return the lanes' number.
-
-    The arguments are the sizes of the operands' values.
-    """
+    """Write each distinct key, with each operand's value or fill. These are the values' sizes."""
     operands, three = len(sizes), len(sizes) == 3
-    lanes, lines = (2, 2) if three else (3, 4)
+    lines, result_lines = (2, 0) if three else (3, 4)
     x_bits, y_bits, z_bits = map(_bits, (*sizes, 1)[:3])
 
     @jit.inline
@@ -152,9 +149,9 @@ def union(*sizes: int) -> jit.Kernel:
         return going
 
     @jit.kernel(types.int64)
-    def walk_union(area: int) -> int:
+    def walk_union(area: int) -> None:
         table, origin, steps = pointer_to(types.int64, area), area >> 3, np.int64(0)
-        _cut(table, operands, lanes)
+        _cut(table, operands, UNION_LANES)
         fills = pointer_to(types.uint64, area + FILLS * 8)
         inputs = (
             origin,
@@ -163,33 +160,26 @@ def union(*sizes: int) -> jit.Kernel:
             _values(z_bits, sizes[-1], table, 2),
             on_stack(fills[0]), on_stack(fills[1]), on_stack(fills[2]),
         )  # fmt: skip
-        first, second, third = cursors(table, 0), cursors(table, 1), cursors(table, 2)
-        table[LENGTHS] = table[LENGTHS + 1] = table[LENGTHS + 2] = 0
-        while (
-            unfinished(table, 0, first, steps)
-            | unfinished(table, 1, second, steps)
-            | (lanes == 3 and unfinished(table, 2, third, steps))
-        ):
-            _fetch_ahead(table, sizes, steps, lines, 2 * lanes)
+        first, second = cursors(table, 0), cursors(table, 1)
+        table[LENGTHS] = table[LENGTHS + 1] = 0
+        while unfinished(table, 0, first, steps) | unfinished(table, 1, second, steps):
+            _fetch_ahead(table, sizes, steps, lines, result_lines)
             n, steps = origin + steps, steps + _ROUND
             while True:
                 first, second = step(inputs, 0, first, n), step(inputs, 1, second, n)
-                if lanes == 3:
-                    third = step(inputs, 2, third, n)
                 n += 1
                 if n % _ROUND == 0:
                     break
-        _measure_lanes(area, operands, lanes, steps)
-        return lanes
+        _measure_lanes(area, operands, steps)
 
     return walk_union
 
 
 @jit.inline
-def _measure_lanes(area: int, operands: int, lanes: int, steps: int) -> None:
+def _measure_lanes(area: int, operands: int, steps: int) -> None:
     """A lane ends, in its last round, at the first key that is not its own."""
     table = pointer_to(types.int64, area)
-    for lane in range(lanes):
+    for lane in range(UNION_LANES):
         beyond, written = ~np.uint64(0), pointer_to(types.uint64, output(area, lane, 0))
         for operand in range(operands):
             beyond = min(beyond, _key(_cursor(table, lane + 1, operand)))
