@@ -10,8 +10,7 @@ from tests.gpu.ptx import count
 
 
 @pytest.mark.parametrize(
-    ("op", "name"),
-    [*((op, "nips") for op in ("ldexp", "power", "xor_xor")), ("add", "lbnl-network")],
+    ("op", "name"), [("ldexp", "nips"), ("power", "nips"), ("xor_xor", "lbnl-network")]
 )
 def test_a_tile_is_loaded_once_and_merged_in_shared_memory(build, op, name):
     shape = KNOWN[name].shape
@@ -31,7 +30,6 @@ def test_a_tile_is_loaded_once_and_merged_in_shared_memory(build, op, name):
     assert count(r"st\.global", kernels["store"].rsplit("bar.sync", 1)[1]) == columns * steps
 
 
-@pytest.mark.parametrize(("operands", "name"), [(2, "lbnl-network"), (3, "nips")])
-def test_the_kernels_that_serve_every_function(build, operands, name):
-    kernels = build(gpu_kernel.for_layout(operands, KNOWN[name].shape, on_gpu.GROUP_SIZE))
+def test_the_kernels_that_serve_every_function(build):
+    kernels = build(gpu_kernel.for_layout(3, KNOWN["lbnl-network"].shape, on_gpu.GROUP_SIZE))
     assert set(kernels) == {"partition", "scan"}

@@ -49,7 +49,7 @@ def test_every_binary_ufunc(ufunc):
 
 
 @pytest.mark.parametrize(
-    "dtypes", ["? ?", "i1 u1", "i1 f2", "f4 f4", "c8 f8", "c16 f8", "g f8", "G G"]
+    "dtypes", ["? ?", "i1 u1", "f2 i2", "f4 f4", "c8 f8", "c16 f8", "g f8", "G G"]
 )
 @pytest.mark.parametrize("ufunc", [np.add, np.multiply], ids=["union", "driven"])
 @settings(max_examples=12)

@@ -98,6 +98,7 @@ def test_files_and_a_random_matrix_beside_scipy(measure, data):
         ("--density 0.1", "give its --shape"),
         ("--shape 9x9 --density 2", "--density"),
         ("--shape 2x2", "has no entries"),
+        ("--shape " + "x".join(["1e18"] * 20), "too many entries"),
         ("synthetic:nope", "choose from nips"),
         ("--op divide", "not one of ldexp"),
     ],

@@ -82,8 +82,9 @@ class Sweep:
             else:
                 yield from self._files(tensor)
         for shape, density in itertools.product(self.shape, self.density or [DEFAULT_DENSITY]):
-            if not (source := Random(shape, density, target.seed)).nnz:
-                raise InputError(f"at --density {density:g}, {shape} has no entries; raise it")
+            if not 0 < (source := Random(shape, density, target.seed)).nnz < 2**63:
+                fault = "too many entries; lower" if source.nnz else "no entries; raise"
+                raise InputError(f"at --density {density:g}, {shape} has {fault} it")
             yield source
         if not self.tensors and not self.shape:
             for stand_in in self._stand_ins(_DEFAULT_STAND_IN, target):

@@ -6,6 +6,8 @@ whatever the size line says. So it is given only text that has been checked.
 
 import io
 import itertools
+import operator
+import re
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +19,7 @@ from roofmark.workloads.sparse.tensor import Tensor
 
 _INDICES = {"coordinate": 2, "array": 0}
 _VALUES = {"pattern": 0, "integer": 1, "unsigned-integer": 1, "real": 1, "double": 1, "complex": 2}
+_BANNER = ["matrix"], _INDICES, _VALUES, ["general", "symmetric", "skew-symmetric", "hermitian"]
 _ENTRY_BYTES = 160  # Mirrored, converted and sorted.
 
 
@@ -29,12 +32,12 @@ def read(path: Path, name: str) -> tuple[Tensor, int]:
         raise InputError("it needs a %%MatrixMarket line, and then a line with the size")
     (number, banner), (size_line, size) = head
     words = [word.lower() for word in banner[1:]]
-    if len(words) != 4 or words[1] not in _INDICES or words[2] not in _VALUES:
+    if len(words) != len(_BANNER) or not all(map(operator.contains, _BANNER, words)):
         raise InputError(f"line {number}: expected words such as `matrix coordinate real general`")
     indices, values = _INDICES[words[1]], _VALUES[words[2]]
     declared = text.parse([" ".join(size)], size_line, 3 if indices else 2, 0)[0][0].tolist()
     if words[3] != "general" and declared[0] != declared[1]:
-        raise InputError(f"line {size_line}: a {words[3][:20]} matrix must be square")
+        raise InputError(f"line {size_line}: a {words[3]} matrix must be square")
     checked, count = io.BytesIO(), 0
     gap = "%\n" * (size_line - 2)  # So that SciPy's line numbers are the file's.
     checked.write(
@@ -42,9 +45,8 @@ def read(path: Path, name: str) -> tuple[Tensor, int]:
     )
     for first, run in text.runs(path, size_line + 1, f"reading {name}"):
         count += len(text.parse(run, first, indices, values)[0])
-        if "integer" in words[2]:
-            _require_digits(run, first)
-        checked.write("\n".join(run).replace("+", "").encode())
+        real = 0 if "integer" in words[2] else values
+        checked.write(_plain("\n".join(run), first, indices + values - real, real))
         host.require(count * _ENTRY_BYTES, f"reading {name}")
     wanted = declared[2] if indices else declared[0] * declared[1]
     if count != wanted if indices or words[3] == "general" else 4 * count + 1 < wanted:
@@ -62,7 +64,10 @@ def read(path: Path, name: str) -> tuple[Tensor, int]:
     return Tensor.from_scipy(matrix), matrix.nnz
 
 
-def _require_digits(run: list[str], first_line: int) -> None:
-    for number, line in enumerate(run, first_line):
-        if line.strip() and not line.split()[-1].lstrip("+-").isdecimal():
-            raise InputError(f"line {number}: the header says integer, and this value is not one")
+def _plain(lines: str, first_line: int, whole: int, real: int) -> bytes:
+    """Refuse numbers that Python can read and `mmread` would cut short, such as an index 2.0."""
+    fields = r"[ \t]+".join([r"[-+]?[0-9]+"] * whole + [r"[-+.0-9a-zA-Z]+"] * real)
+    if odd := re.search(rf"^(?![ \t]*(?:{fields})?[ \t]*$)", lines, re.M):
+        number = first_line + lines.count("\n", 0, odd.start())
+        raise InputError(f"line {number}: by the header, {whole} fields here are plain integers")
+    return lines.replace("+", "").encode()

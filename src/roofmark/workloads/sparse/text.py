@@ -103,7 +103,7 @@ def _index(text: str, line: int) -> int:
 
 def number(text: str, line: int) -> float:
     try:
-        return float(text)
+        return float(text.replace("_", "?"))  # Python alone reads 1_0 as ten.
     except ValueError:
         remedy = "start a title or a comment with #"
         if "," in text:
