@@ -19,7 +19,6 @@ TENSORS = ("nips", "uber-pickups", "lbnl-network")
 PEERS = frozenset({"scipy", "pydata-sparse", "two-step"})
 BUDGET_S = 0.3
 SMALL, LARGE = 3_000_000, 30_000_000
-FILE_ENTRIES = 10_000_000
 
 
 def rows() -> Iterator[Row]:
@@ -81,11 +80,11 @@ def _peak_memory() -> Row:
     """A fresh process's whole peak, with its interpreter, the reference's result and the probe."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "synthetic.tns")
-        sparse.write(path, generate.clustered(frostt.KNOWN["nips"].shape, FILE_ENTRIES, 0))
+        sparse.write(path, generate.clustered(frostt.KNOWN["nips"].shape, LARGE, 0))
         with multiprocessing.get_context("spawn").Pool(1) as fresh:
             ratio = fresh.apply(_peak_over_data, [path])
     return {
-        "Case": "add, a synthetic file of 10 million entries, peak memory",
+        "Case": "add, a synthetic file of 30 million entries, peak memory",
         "roofmark": f"{ratio:.2f}x operands and result",
         "Target": verdict("at most 3x", ratio <= 3),
     }

@@ -20,8 +20,13 @@ def apply(function: Callable[..., Any], *tensors: Tensor) -> Tensor:
     cuts = [itertools.pairwise([0, *np.searchsorted(x, edges), len(x)]) for x in leading]
     with np.errstate(all="ignore"):
         fill = function(*(np.array([tensor.fill_value]) for tensor in tensors))[0]
-        slabs = [_slab(function, tensors, spans, fill) for spans in zip(*cuts, strict=True)]
-    data, *keys = (np.concatenate([slab.pop(0) for slab in slabs]) for _ in range(len(slabs[0])))
+        dtypes = fill.dtype, *(word.dtype for word in tensors[0]._keys)
+        columns, count = [np.empty(sum(map(len, leading)), dtype) for dtype in dtypes], 0
+        for spans in zip(*cuts, strict=True):
+            for column, piece in zip(columns, _slab(function, tensors, spans, fill), strict=True):
+                column[count : count + len(piece)] = piece
+            count += len(piece)
+    data, *keys = (column[:count] for column in columns)
     return Tensor._from_keys(tuple(keys), data, tensors[0].shape, fill)
 
 
