@@ -173,6 +173,15 @@ def test_an_exception_in_a_compiled_function_is_reported():
         sparse.apply(picky, flags, 3)
 
 
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_a_cast_that_python_does_not_finish_gives_no_result(monkeypatch):
+    half = ONE.astype("f2")
+    assert (half + ONE).data.tolist() == [2]
+    monkeypatch.setattr(np, "frombuffer", None)
+    with pytest.raises(InputError, match="interrupted"):
+        half + ONE
+
+
 @pytest.mark.parametrize(("dtype", "exponent_dtype"), [("f8", "i8"), ("f4", "i4")])
 def test_ldexp_is_exact_at_every_exponent(dtype, exponent_dtype):
     info, extreme = np.finfo(dtype), np.iinfo(exponent_dtype)

@@ -20,7 +20,7 @@ from roofmark.workloads.sparse.partition import SIZE, element
 from roofmark.workloads.sparse.tiles import START, STOP, table
 
 BUFFERS = 2
-_LEAST = 128
+_LEAST = 128  # A tile is halved no further than this.
 
 # The fields of `progress`, on separate cache lines. FAILED is 1 more than the step that failed.
 # TOUCHED counts each column's pages.
@@ -67,11 +67,8 @@ def _catch_up(progress: Any, known: Any, span: int, waiting: bool) -> Any:
 @jit.inline
 def _place(columns: Any, result: int, at: int, row: int, count: int) -> None:
     for column in range(columns.shape[1]):
-        target, size_bytes = (
-            element(columns, result, column, at),
-            count * columns[row, column, SIZE],
-        )
-        moves.stream(target, element(columns, row, column, 0), size_bytes)
+        target, source = element(columns, result, column, at), element(columns, row, column, 0)
+        moves.stream(target, source, count * columns[row, column, SIZE])
 
 
 @jit.inline
@@ -85,12 +82,8 @@ def _touch_ahead(
         if atomic_load(progress, TOUCHED + column) < wanted:
             offset = (atomic("add", progress, TOUCHED + column, 1) + 1) * HUGE_PAGE_BYTES
             if offset + 8 <= capacity * size:
-                atomic(
-                    "add",
-                    pointer_to(types.int64, element(columns, result, column, 0) + offset),
-                    0,
-                    0,
-                )
+                page = pointer_to(types.int64, element(columns, result, column, 0) + offset)
+                atomic("add", page, 0, 0)  # A write that cannot undo another thread's.
 
 
 @jit.inline

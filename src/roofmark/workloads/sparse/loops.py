@@ -31,6 +31,9 @@ class Loop(NamedTuple):
     address: int
     data: int = 0
     owner: object = None  # Keeps the code alive.
+    complaint: str | None = (
+        None  # If it can fail. It then has a last output, of flags that it sets.
+    )
 
 
 class _Ufunc(ctypes.Structure):
@@ -95,14 +98,16 @@ def _cast_by_numpy(source: DType, target: DType) -> Loop:
         )
         with np.errstate(all="ignore"):
             out[:] = values
+        ctypes.memset(arrays[2], 1, counts[0])
 
     callback = ctypes.CFUNCTYPE(None, words, words, words, ctypes.c_void_p)(convert)
-    return Loop(ctypes.cast(callback, ctypes.c_void_p).value or 0, owner=callback)
+    interrupted = f"a cast to {target} was interrupted"  # ctypes swallows even Ctrl-C.
+    return Loop(ctypes.cast(callback, ctypes.c_void_p).value or 0, 0, callback, interrupted)
 
 
 @dataclass(frozen=True, eq=False)
 class Compiled:
-    """A user's function of scalars. Its loop has a last output: whether each call returned."""
+    """A user's function of scalars."""
 
     name: str
     loop: Loop
@@ -136,7 +141,8 @@ def compiled(function: Callable[..., Any], dtypes: tuple[DType, ...]) -> Compile
             f"{name} is neither made of ufuncs nor a function of {', '.join(map(str, dtypes))} "
             f"scalars that Numba can compile: {lines[0] if lines else type(error).__name__}"
         ) from error
-    return Compiled(name, Loop(loop.address, owner=loop), dtype, scalar)
+    raised = f"{name} raised an exception on a stored entry"
+    return Compiled(name, Loop(loop.address, 0, loop, raised), dtype, scalar)
 
 
 def _padded(arguments: Sequence[Any]) -> tuple[Any, ...]:

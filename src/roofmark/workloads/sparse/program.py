@@ -65,6 +65,8 @@ class _Builder:
         return len(self.slots) - 1
 
     def step(self, loop: loops.Loop, nodes: list[Node], complaint: str | None = None) -> None:
+        if loop.complaint:
+            nodes, complaint = [*nodes, Node(np.True_)], loop.complaint
         if complaint is not None:
             self.complaints[len(self.steps)] = complaint
         padding = [0] * (MAX_ARGUMENTS - len(nodes))
@@ -78,8 +80,7 @@ class _Builder:
         if function is None:
             self.step(loops.cast(nodes[0].dtype, call.dtype), [*nodes, call])
         elif isinstance(function, loops.Compiled):
-            raised = f"{function.name} raised an exception on a stored entry"
-            self.step(function.loop, [*nodes, call, Node(np.True_)], raised)
+            self.step(function.loop, [*nodes, call])
         else:
             if call.is_integer_power:  # NumPy's loop would set a Python error from our thread.
                 zero = nodes[1].dtype.type()

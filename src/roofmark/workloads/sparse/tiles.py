@@ -53,6 +53,8 @@ def _run(steps: Any, first: int, end: int, room: int, count: int) -> int:
             for k in range(step[program.ARGUMENTS]):
                 arguments[k] = slots[step[program.SLOTS + k]]
             flags = arguments[step[program.ARGUMENTS] - 1]
+            if step[program.CHECKED]:  # So that a loop which never finishes has failed.
+                pointer_to(types.uint8, flags)[0] = 0
             strides = address(step, program.STRIDES)
             call = room + _ARGUMENTS * 8, room + _COUNT * 8, strides, step[program.DATA]
             call_c(types.int32, step[program.LOOP], call)
