@@ -54,7 +54,8 @@ def _run(*arguments: str) -> tuple[roofmark.Result, int]:
 
 def _memory_ratio(dtype: str) -> float:
     """What a case takes beyond the interpreter, which a case of one lookup shows."""
-    _, interpreter_bytes = _run("--dtype", dtype, "--rows", "1", "--batch", "1")
+    for _ in range(2):  # The first may compile.
+        _, interpreter_bytes = _run("--dtype", dtype, "--rows", "1", "--batch", "1")
     result, peak_bytes = _run("--dtype", dtype, "--rows", "1M")
     batch_bytes = 4 * result.items + 8 * result.items // result.params["bag"]
     held = result.metrics["table_bytes"] + result.metrics["batches"] * batch_bytes

@@ -79,7 +79,8 @@ def test_a_cuda_gpu_is_the_default_and_runs_in_a_worker(double, tmp_path):
     for command, devices in (
         (["elementwise", "--shape", "64x64"], ["cuda:0"]),
         (["peak", "-t", "kernel_lat"], ["cuda:0"] * 4),
-        (["sparse", "--nnz", "100", "--op", "add"], ["cpu"]),  # It has no GPU kernel.
+        (["sparse", "--nnz", "100", "--op", "add"], ["cuda:0"]),
+        (["compress", "--size", "4KiB", "--codec", "zstd"], ["cpu"] * 2),  # It has no GPU kernel.
         (["elementwise", "--shape", "64x64", "--device", "all"], ["cpu", "cuda:0"]),
     ):
         status, log = run(double, "-m", "roofmark", *command, *options)

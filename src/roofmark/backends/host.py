@@ -1,5 +1,6 @@
 """What the operating system lets this process use: processors and memory."""
 
+import functools
 import math
 import os
 from collections.abc import Iterator
@@ -36,12 +37,20 @@ def default_threads(root: Path = ROOT) -> int:
 def available_bytes(root: Path = ROOT) -> int:
     """Memory that can be taken without swapping or meeting a cgroup's limit."""
     limits = [psutil.virtual_memory().available]
-    for group in _cgroups(root, "memory"):
-        limit = _numbers(group / "memory.max") or _numbers(group / "memory.limit_in_bytes")
-        used = _numbers(group / "memory.current") or _numbers(group / "memory.usage_in_bytes")
-        if limit and used:
-            limits.append(max(0, limit[0] - used[0] + _page_cache_bytes(group)))
+    for group, limit in _memory_limits(root):
+        if used := _numbers(group / "memory.current") or _numbers(group / "memory.usage_in_bytes"):
+            limits.append(max(0, limit - used[0] + _page_cache_bytes(group)))
     return int(min(limits))
+
+
+@functools.cache
+def _memory_limits(root: Path) -> list[tuple[Path, int]]:
+    """Read once, since large timed calls ask what is free. Version 1 spells no limit as 2^63."""
+    found = (
+        (group, _numbers(group / "memory.max") or _numbers(group / "memory.limit_in_bytes"))
+        for group in _cgroups(root, "memory")
+    )
+    return [(group, limit[0]) for group, limit in found if limit and limit[0] < 1 << 62]
 
 
 def require(needed_bytes: int, what: str) -> None:

@@ -128,10 +128,6 @@ class Unsupported:
         raise CannotRunError(self.reason)
 
 
-def cpu_only(workload: str, name: str) -> Unsupported:
-    return Unsupported(workload, name, f"{workload} has no GPU kernel yet; use --device cpu")
-
-
 @dataclass(frozen=True)
 class Target:
     """What a workload plans its cases for."""
