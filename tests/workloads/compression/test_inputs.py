@@ -1,6 +1,8 @@
 """From the planner's options to checked rows, in this process."""
 
+import gzip
 import struct
+import zlib
 from dataclasses import replace
 
 import numpy as np
@@ -84,6 +86,18 @@ def test_compressed_files_are_whole_streams_rated_on_what_they_decode_to(plan, r
     assert not any("compressed already" in warning for warning in result.warnings)
     with pytest.raises(InputError, match=r"b\.zst: chunk 1 is cut short"):
         row(*plan({"b.zst": stream[:-9]}, codec=["zstd"], compressed=True))
+
+
+def test_streams_in_many_parts_pass_the_second_decoder(plan, cpu):
+    first, rest = TEXT[:999], TEXT[999:]
+    flushes = b"\0\0\0\xff\xff" * 500_000  # Empty stored blocks.
+    for codec, stream in (
+        ("gzip", gzip.compress(first) + gzip.compress(rest)),
+        ("zstd", zstandard.compress(first) + zstandard.compress(rest)),
+        ("deflate", flushes + zlib.compress(TEXT, wbits=-15)),
+    ):
+        (case,) = plan({"a": stream}, codec=[codec], compressed=True)
+        assert case.prepare(cpu).ours().verify(cpu, 0)["ratio"] == len(TEXT) / len(stream)
 
 
 @pytest.mark.parametrize("codec", ["lz4", "cascaded"])

@@ -1,5 +1,7 @@
 """Checking a codec's output byte for byte, and with a decoder other than its own."""
 
+import gzip
+import io
 import zlib
 from typing import Any
 
@@ -54,9 +56,10 @@ def _other_decoder(codec: str, chunk: memoryview, size: int) -> Any:
     """The chunk's contents, or at least their first `_SAMPLE_BYTES`."""
     if codec == "cascaded":
         return cascaded(chunk, _SAMPLE_BYTES)
-    if codec in ("deflate", "gzip"):
-        window = zlib.MAX_WBITS + 16 if codec == "gzip" else -zlib.MAX_WBITS
-        return zlib.decompressobj(window).decompress(chunk[: 2 * _SAMPLE_BYTES], _SAMPLE_BYTES)
+    if codec == "deflate":
+        return zlib.decompressobj(-zlib.MAX_WBITS).decompress(chunk, _SAMPLE_BYTES)
+    if codec == "gzip":
+        return gzip.GzipFile(fileobj=io.BytesIO(chunk)).read(_SAMPLE_BYTES)  # Through every member.
     from roofmark.workloads.compression.wheel import DECODERS
 
     room = np.empty(size, np.uint8)
