@@ -137,11 +137,22 @@ def test_a_folder_too_big_to_hold_is_sampled_by_the_seed(plan, cpu, tmp_path):
     taken = chunks_of(case)
     assert (case.params["sample"], len(taken)) == (4 * MIB, 64)
     assert taken == [chunk for chunk in whole if chunk in set(taken)]
-    assert "sample of about 4 MiB out of 16 MiB" in case.input.load(2).warnings[0]
+    assert "sample of 4 MiB out of 16 MiB" in case.input.load(2).warnings[0]
     assert chunks_of(plan({}, replace(small, seed=1))[0]) != taken
     assert b"".join(chunks_of(plan({}, small, chunk_size=[4096])[0])) == b"".join(taken)
     assert "sample" not in plan({}, small, sample=[None])[0].params
     assert "sample" not in plan({}, small, inputs=[str(tmp_path / n) for n in files])[0].params
+
+
+@pytest.mark.parametrize(
+    ("chunk_sizes", "taken"), [([1000, 65536], 1), ([65536, 2 * MIB], 2), ([65536, None], 4)]
+)
+def test_rival_chunk_sizes_get_the_same_sample_and_its_true_size(plan, chunk_sizes, taken):
+    files = {name: np.arange(n << 20, n + 1 << 20, dtype="u4") for n, name in enumerate("abc")}
+    small, large = plan(files, chunk_size=chunk_sizes, sample=[999])[::2]
+    assert b"".join(chunks_of(small)) == b"".join(chunks_of(large))
+    assert large.input.load(2).batch.nbytes == taken * MIB
+    assert f"sample of {taken} MiB out of 12 MiB" in large.input.load(2).warnings[0]
 
 
 def test_a_huge_file_is_sampled_or_refused_without_being_read(plan, row, tmp_path):

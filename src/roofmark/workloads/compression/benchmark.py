@@ -15,6 +15,7 @@ from roofmark.workloads.compression.corpus import SYNTHETIC
 from roofmark.workloads.compression.inputs import Input, Layout, Parts, Synthetic
 
 DEFAULT_CHUNK_BYTES = 64 * KIB
+_LEAST_STRETCH_BYTES = MIB  # Of a sample. A multiple of each chunk size in a survey.
 _BRIEF = {False: ("lz4", "zstd"), True: ("lz4", "cascaded")}  # On the CPU, and on a GPU.
 # What a survey tries beyond each codec's defaults.
 _SURVEY_LEVELS = {"lz4": (1, 9), "deflate": (1, 6), "zstd": (1, 3, 9)}
@@ -159,9 +160,17 @@ class Sweep:
         sample = given.layout.sample if self.sample else self._usual_sample(given, target)
         if given.synthetic or not sample or sample >= total_bytes:
             sample = None
-        seed = target.seed if sample else 0
-        layout = replace(given.layout, chunk_size=chunk_size, sample=sample, seed=seed)
+        layout = replace(given.layout, chunk_size=chunk_size, sample=sample)
+        if sample:
+            layout = replace(layout, seed=target.seed, stretch=self._stretch())
         return replace(given, layout=layout)
+
+    def _stretch(self) -> int | None:
+        """One for the whole sweep, so that every chunk size is measured on the same bytes."""
+        if self.pages or self.compressed or None in self.chunk_size:
+            return None
+        largest = max(filter(None, self.chunk_size), default=DEFAULT_CHUNK_BYTES)
+        return -(-_LEAST_STRETCH_BYTES // largest) * largest
 
     def _usual_sample(self, given: Input, target: Target) -> int | None:
         """A survey takes enough to run from memory, and a folder as much as can be held."""

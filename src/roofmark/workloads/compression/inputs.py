@@ -11,13 +11,12 @@ from roofmark.backends import host
 from roofmark.backends.cpu import fill, memory
 from roofmark.core.case import Params
 from roofmark.core.errors import InputError
-from roofmark.core.units import MIB, format_bytes
+from roofmark.core.units import format_bytes
 from roofmark.workloads.compression import codecs, corpus, files, loop, pages
 from roofmark.workloads.compression.batch import Batch
 from roofmark.workloads.compression.codecs import Sizes
 from roofmark.workloads.compression.corpus import SYNTHETIC
 
-_PIECE_BYTES = MIB  # A sample takes stretches of about this size.
 _BYTES_PER_CHUNK = 250  # Padding, the codec's margin and the lists of offsets and sizes.
 
 
@@ -49,6 +48,7 @@ class Layout:
     sample: int | None = None  # Take about this many bytes, chosen by the seed.
     seed: int = 0
     duplicate: int = 1
+    stretch: int | None = None  # What a sample takes at a time. None for whole files, or pages.
 
     def __post_init__(self) -> None:
         if self.multiple_of > 1 and (self.pages or self.compressed):
@@ -61,7 +61,7 @@ class Layout:
         given = {
             name: value
             for name, value in vars(self).items()
-            if name != "seed" and value != getattr(Layout, name)
+            if name not in ("seed", "stretch") and value != getattr(Layout, name)
         }
         if not (self.pages or self.compressed):
             given["chunk_size"] = self.chunk_size or "file"
@@ -139,10 +139,10 @@ def _load(given: Input, threads: int) -> Loaded:
         "ratio and raises the rates. Measure the uncompressed data."
         for name in packed_names[:1]
     ]
-    if layout.sample:
-        total_bytes = sum(part.size for part in given.parts)
+    taken_bytes, total_bytes = int(sizes.sum()), sum(part.size for part in given.parts)
+    if layout.sample and taken_bytes < total_bytes:
         warnings.append(
-            f"These figures are for a sample of about {format_bytes(layout.sample)} out of "
+            f"These figures are for a sample of {format_bytes(taken_bytes)} out of "
             f"{format_bytes(total_bytes)}. Change it with --sample and --seed."
         )
     return Loaded(
@@ -162,7 +162,7 @@ def _chunks(given: Input) -> Extents:
         step = step and min(step, max(sizes))
         pieces = np.arange(len(sizes)), np.zeros(len(sizes), np.int64), np.array(sizes)
     if layout.sample:
-        pieces = _cut(pieces, step and -(-_PIECE_BYTES // step) * step)
+        pieces = _cut(pieces, layout.stretch and min(layout.stretch, int(pieces[2].max())))
         order = np.random.default_rng(layout.seed).permutation(len(pieces[0]))
         taken = order[np.cumsum(pieces[2][order]) - pieces[2][order] < layout.sample]
         pieces = tuple(each[np.sort(taken)] for each in pieces)
