@@ -16,7 +16,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from roofmark import InputError
-from roofmark.workloads.compression import Batch, codecs, decode, encode, sizing, system
+from roofmark.workloads.compression import Batch, codecs, decode, encode, sizing, system, wheel
 from tests.workloads.compression.samples import (
     AWKWARD,
     NOISE,
@@ -206,6 +206,18 @@ def test_no_python_runs_for_each_chunk(name):
 
     calls(1024)  # This compiles.
     assert calls(16) < calls(16384) + 100
+
+
+@pytest.mark.parametrize("name", ["lz4", "gzip"])
+def test_a_wheel_is_not_timed_on_our_bookkeeping(name, monkeypatch):
+    chunks = Batch.split(TEXT, 4096)
+    engine = wheel.WheelEngine(codecs.Choice(name), 1)
+    decoder = engine.decoder(encode(chunks, name), Batch._allocate(chunks.sizes))
+    with monkeypatch.context() as during_the_launch:
+        during_the_launch.setattr(Batch, "__init__", None)
+        during_the_launch.setattr(wheel, "_GZIP_MEMBER", None)
+        decoder.launch()
+    assert plain(decoder.output) == plain(chunks)
 
 
 @settings(max_examples=60)

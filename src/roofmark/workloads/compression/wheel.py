@@ -1,7 +1,7 @@
 """The cramjam and deflate wheels, called once a chunk: for a system that lacks a library."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -50,10 +50,14 @@ class WheelEngine:
             "zstd": lambda chunk, room: cramjam.zstd.compress_into(chunk, room, level),
         }
         parts = loop.parts_for(plain, self.threads)
-        return _bind(converters[self.choice.codec], plain, room, parts)
+        return _bind([converters[self.choice.codec]] * len(plain), plain, room, parts)
 
     def decoder(self, packed: Batch, room: Batch) -> Conversion:
-        return _bind(DECODERS[self.choice.codec], packed, room, loop.parts_for(room, self.threads))
+        general = DECODERS[self.choice.codec]
+        converters = [general] * len(packed)
+        if self.choice.codec == "gzip":
+            converters = [general if _GZIP_MEMBER.search(c, 1) else _gunzip_one for c in packed]
+        return _bind(converters, packed, room, loop.parts_for(room, self.threads))
 
 
 def _put(made: bytearray, room: memoryview) -> int:
@@ -66,10 +70,8 @@ def _inflate(chunk: memoryview, room: memoryview) -> int:
     return _put(deflate.deflate_decompress(chunk, max(1, len(room))), room)
 
 
-def _gunzip(chunk: memoryview, room: memoryview) -> int:
+def _gunzip_one(chunk: memoryview, room: memoryview) -> int:
     """The faster wheel stops after one member, so it gets only streams that cannot have two."""
-    if _GZIP_MEMBER.search(chunk, 1):
-        return int(cramjam.gzip.decompress_into(chunk, room))
     return _put(deflate.gzip_decompress(chunk, max(1, len(room))), room)
 
 
@@ -77,22 +79,26 @@ DECODERS: dict[str, Convert] = {
     "lz4": lambda chunk, room: cramjam.lz4.decompress_block_into(chunk, room, len(room)),
     "snappy": cramjam.snappy.decompress_raw_into,
     "deflate": _inflate,
-    "gzip": _gunzip,
+    "gzip": cramjam.gzip.decompress_into,
     "zstd": cramjam.zstd.decompress_into,
 }
 
 
-def _bind(convert: Convert, source: Batch, room: Batch, parts: int) -> Conversion:
+def _bind(converters: Sequence[Convert], source: Batch, room: Batch, parts: int) -> Conversion:
+    """A launch is timed as the wheel's, so all that can be is done before it."""
     written = np.empty(len(source), np.int64)
     step = len(source) // (parts * _SLICES_PER_THREAD) + 1
+    slices = [
+        (range(len(source))[part], converters[part], source[part], room[part])
+        for part in (slice(first, first + step) for first in range(0, len(source), step))
+    ]
 
-    def convert_slice(first: int) -> None:
-        pairs = zip(source[first : first + step], room[first : first + step], strict=True)
-        for number, (chunk, own) in enumerate(pairs, first):
+    def convert_slice(columns: tuple[range, Sequence[Convert], Batch, Batch]) -> None:
+        for number, convert, chunk, own in zip(*columns, strict=True):
             try:
                 written[number] = convert(chunk, own)
             except _ERRORS:
                 written[number] = loop.FAILED
 
     each = map if parts == 1 else ThreadPoolExecutor(parts).map
-    return Conversion(lambda: list(each(convert_slice, range(0, len(source), step))), room, written)
+    return Conversion(lambda: list(each(convert_slice, slices)), room, written)
