@@ -179,6 +179,26 @@ def test_an_absurd_size_is_refused_before_it_is_allocated(name, stream, sizes):
         tracemalloc.stop()
 
 
+@pytest.mark.parametrize("name", ["deflate", "gzip", "zstd"])
+def test_room_grows_for_a_sound_stream_and_not_for_a_broken_one(name):
+    if not system.load(name):
+        pytest.skip(f"this system has no library for {name}")
+    compress = THEIRS[name][0]
+    if name == "zstd":
+        compress = zstandard.ZstdCompressor(write_content_size=False).compress
+    chunks = [bytes(zeros) + TEXT[:9000] for zeros in range(50_000, 400_000, 7001)]
+    found = sizing.decoded_sizes(name, Batch._of(map(compress, chunks)), 1, declared=False)
+    assert found.tolist() == list(map(len, chunks))
+    broken = compress(NOISE) + b"\xff" * 9
+    tracemalloc.start()
+    try:
+        with pytest.raises(InputError, match="chunk 0 is cut short, corrupt"):
+            decode([broken], name)
+        assert tracemalloc.get_traced_memory()[1] < 32 * len(broken)
+    finally:
+        tracemalloc.stop()
+
+
 @pytest.mark.parametrize("name", ["lz4", "snappy", "gzip", "zstd"])
 def test_our_size_scanners_survive_mutation_on_any_host(name):
     chunks = [TEXT[:300], bytes(900), NOISE[:280] * 2]

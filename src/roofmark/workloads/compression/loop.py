@@ -13,6 +13,7 @@ from roofmark.backends.cpu.native import address, atomic, copy_bytes
 from roofmark.workloads.compression.batch import Batch
 
 FAILED = -1
+CORRUPT = -3  # From a decoder that can tell that more room would not help.
 SCRATCH_BYTES = 128  # The least that a thread gets, so that no two share a cache line.
 _GRAIN_BYTES = 1 << 15
 # Chunks cost unequal time, so threads claim them as they go, up to this many bytes at once.

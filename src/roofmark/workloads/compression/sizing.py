@@ -11,7 +11,7 @@ from roofmark.workloads.compression import cascaded_format, codecs, loop, on_cpu
 from roofmark.workloads.compression.batch import Batch
 from roofmark.workloads.compression.codecs import Choice, Sizes
 from roofmark.workloads.compression.lanes import U16, U32, read
-from roofmark.workloads.compression.loop import FAILED
+from roofmark.workloads.compression.loop import CORRUPT, FAILED
 
 UNDECLARED = -2
 # The most that a byte of a stream can stand for.
@@ -40,7 +40,7 @@ def decoded_sizes(codec: str, packed: Batch, threads: int, declared: bool = True
             decoder = on_cpu.engine(Choice(codec), threads).decoder
             written = decoder(packed._take(pending[group]), Batch._allocate(rooms[group])).run()
             hopeless = (rooms[group] == codecs.MAX_CHUNK_BYTES) | (ratio == MAX_RATIOS[codec])
-            failed = np.where(hopeless, FAILED, UNDECLARED)
+            failed = np.where(hopeless | (written == CORRUPT), FAILED, UNDECLARED)
             found[pending[group]] = np.where(written < 0, failed, written)
     return found
 

@@ -22,9 +22,10 @@ from roofmark.workloads.compression.batch import Batch
 from roofmark.workloads.compression.codecs import Choice, Sizes
 from roofmark.workloads.compression.engine import Conversion
 from roofmark.workloads.compression.lanes import U64, read, write
-from roofmark.workloads.compression.loop import FAILED
+from roofmark.workloads.compression.loop import CORRUPT, FAILED
 
 _CONTEXT, _USED, _MADE = 0, 8, 16
+_LIBDEFLATE_NO_ROOM, _ZSTD_NO_ROOM = 3, -70
 _SONAMES = {"lz4": 1, "snappy": 1, "deflate": 0, "zstd": 1}
 
 
@@ -67,11 +68,12 @@ def _deflate_decompress(chunk: Any, room: Any, scratch: Any, settings: Any) -> A
             context, address(chunk, used), len(chunk) - used, address(room, made),
             len(room) - made, address(scratch, _USED), address(scratch, _MADE),
         )  # fmt: skip
-        if call_c(types.int32, settings[0], arguments):
-            return FAILED
+        status = call_c(types.int32, settings[0], arguments)
+        if status:
+            return FAILED if status == _LIBDEFLATE_NO_ROOM else CORRUPT
         used += read(U64, scratch, _USED)
         made += read(U64, scratch, _MADE)
-    return made if used == len(chunk) else FAILED
+    return made if used == len(chunk) else CORRUPT
 
 
 # Zstandard returns a size_t whose errors, read as signed, are small negative numbers.
@@ -86,7 +88,8 @@ def _zstd_compress(chunk: Any, room: Any, scratch: Any, settings: Any) -> Any:
 def _zstd_decompress(chunk: Any, room: Any, scratch: Any, settings: Any) -> Any:
     context = read(U64, scratch, _CONTEXT)
     arguments = context, address(room, 0), len(room), address(chunk, 0), len(chunk)
-    return call_c(types.int64, settings[0], arguments)
+    made = call_c(types.int64, settings[0], arguments)
+    return made if made >= 0 else FAILED if made == _ZSTD_NO_ROOM else CORRUPT
 
 
 @dataclass(frozen=True)
