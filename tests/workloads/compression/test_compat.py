@@ -6,6 +6,7 @@ import re
 import pytest
 
 from roofmark.backends import discovery
+from roofmark.backends.cpu import memory
 from roofmark.backends.cpu.device import CpuDevice
 from roofmark.workloads.compression import Batch, encode
 from tests.workloads.compression.samples import TEXT, columns
@@ -44,6 +45,14 @@ def test_the_text_output(nvcomp, codec, monkeypatch):
         "decompression throughput (GB/s): 0.0380",
     ]
     assert "running on the CPU" in outcome.err
+
+
+def test_nothing_comes_between_warming_up_and_timing(nvcomp, monkeypatch):
+    events, time, poison = [], CpuDevice.time, memory.poison
+    monkeypatch.setattr(CpuDevice, "time", lambda *given: events.append("t") or time(*given))
+    monkeypatch.setattr(memory, "poison", lambda *given: events.append("p") or poison(*given))
+    assert nvcomp("lz4 -f a -w 2 -i 1").status == 0
+    assert re.fullmatch("(p+ttt){2}", "".join(events))
 
 
 def test_the_table(nvcomp):

@@ -78,9 +78,9 @@ def measure(request: Request, say: Callable[[str], None]) -> Figures:
 
 
 def _rate(device: Device, trial: Trial, request: Request) -> float:
+    trial.poison()  # First, or the device would go cold again after warming up.
     for turn in range(request.warm_ups):
         device.time(trial.call, range(turn, turn + 1))
-    trial.poison()
     total_s = sum(device.time(trial.call, range(n, n + 1)) for n in range(request.iterations))
     trial.check(trial.fetch(), 0)
     return trial.work.gb_per_s(total_s / request.iterations) or 0.0
