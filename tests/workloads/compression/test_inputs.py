@@ -186,6 +186,11 @@ def test_a_missing_library_is_named(plan, row, monkeypatch):
     assert result.warnings[0].startswith("libdeflate is not installed")
 
 
+def test_an_empty_name_is_not_the_current_folder(plan):
+    with pytest.raises(InputError, match="name is empty"):
+        plan({}, inputs=[""])
+
+
 def test_results_per_file(plan, tmp_path):
     cases = plan({"a": b"1", "b": b"22", "empty": b""}, per_file=True)[::2]
     assert [(case.params["input"], chunks_of(case)) for case in cases] == [

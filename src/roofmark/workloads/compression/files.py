@@ -48,6 +48,8 @@ def looks_compressed(data: NDArray[np.uint8]) -> bool:
 
 def list_files(names: Sequence[str], run_file: Path | None = None) -> list[File]:
     """The named files and every regular file under the named folders, apart from empty ones."""
+    if "" in names:  # As a path, it would be the current folder.
+        raise InputError("an input's name is empty; name a file or a folder")
     written = run_file and run_file.resolve()
     paths: list[Path] = []
     try:
