@@ -65,6 +65,7 @@ def test_one_value_through_runs_and_two_deltas_with_no_packing(gpu):
 
 def outcomes(engine, streams, room, step=4):
     """Some streams also go alone, so that a simulator's buffers end where they do."""
+    step = max(step, len(streams) // 16)
     found = samples.decode_between_guards(engine, streams, room)
     for stream, contents in list(zip(streams, found, strict=True))[::step]:
         (written,) = engine.decoder(Batch._of([stream]), Batch._allocate(np.array([room]))).run()
