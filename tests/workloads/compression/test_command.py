@@ -34,8 +34,10 @@ def test_the_public_corpus_beside_the_wheel(measure, data):
     results = measure("compress", data / "corpus", "--codec", "snappy,gzip", "--peers")
     assert [row["verified"] for row in results] == [True] * 8
     assert {row["implementation"] for row in results} == {"roofmark", "cramjam", "deflate"}
-    best = max(results, key=lambda row: row["metrics"]["ratio"])
-    assert best["metrics"]["unbeaten"]
+    for rows in (results[:2] + results[4:6], results[2:4] + results[6:]):
+        assert len({row["case"].partition("/")[2] for row in rows}) == 1
+        best = max(rows, key=lambda row: (row["metrics"]["ratio"], row["gb_per_s"]))
+        assert best["metrics"]["unbeaten"]
     assert not all(row["metrics"]["unbeaten"] for row in results)
     size = sum(path.stat().st_size for path in (data / "corpus").iterdir())
     assert results[0]["bytes_read"] == size
