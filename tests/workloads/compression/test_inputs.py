@@ -100,6 +100,16 @@ def test_streams_in_many_parts_pass_the_second_decoder(plan, cpu):
         assert case.prepare(cpu).ours().verify(cpu, 0)["ratio"] == len(TEXT) / len(stream)
 
 
+def test_a_zstd_window_beyond_the_second_decoder_is_no_fault(plan, cpu):
+    if not system.load("zstd"):
+        pytest.skip("this system has no library for zstd")
+    long = zstandard.ZstdCompressionParameters.from_level(1, window_log=28)
+    writer = zstandard.ZstdCompressor(compression_params=long).compressobj()
+    stream = writer.compress(TEXT) + writer.flush()
+    (case,) = plan({"a": stream}, codec=["zstd"], compressed=True)
+    assert case.prepare(cpu).ours().verify(cpu, 0)["uncompressed_bytes"] == len(TEXT)
+
+
 @pytest.mark.parametrize("codec", ["lz4", "cascaded"])
 def test_written_pages_read_back_to_the_input(plan, row, tmp_path_factory, codec):
     packed, back = (tmp_path_factory.mktemp("out") / name for name in ("pages", "back"))
