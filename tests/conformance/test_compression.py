@@ -29,11 +29,10 @@ def simulated(gpu):
 
 @pytest.fixture(params=["int64", "uint8", "int16", "uint32"])
 def dtype(request, gpu):
-    """Each size is a build of its own, which takes PoCL ten seconds, and a simulator is slow."""
-    if request.param not in ("int64", "uint8")[: 1 + simulated(gpu)] and (
-        simulated(gpu) or gpu.info.kind == "cpu"
-    ):
-        pytest.skip("only a real GPU tries every size")
+    """Each size is a build of its own, which takes PoCL or the CUDA double many seconds."""
+    slow_to_build = "simulator" not in gpu.info.id and (simulated(gpu) or gpu.info.kind == "cpu")
+    if slow_to_build and request.param != "int64":
+        pytest.skip("Oclgrind and real GPUs try every size")
     return request.param
 
 
