@@ -16,7 +16,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from roofmark import InputError
-from roofmark.workloads.compression import Batch, codecs, decode, encode, sizing, system
+from roofmark.workloads.compression import Batch, codecs, decode, encode, sizing, system, wheel
 from tests.workloads.compression.samples import (
     AWKWARD,
     NOISE,
@@ -179,6 +179,26 @@ def test_an_absurd_size_is_refused_before_it_is_allocated(name, stream, sizes):
         tracemalloc.stop()
 
 
+@pytest.mark.parametrize("name", ["deflate", "gzip", "zstd"])
+def test_room_grows_for_a_sound_stream_and_not_for_a_broken_one(name):
+    if not system.load(name):
+        pytest.skip(f"this system has no library for {name}")
+    compress = THEIRS[name][0]
+    if name == "zstd":
+        compress = zstandard.ZstdCompressor(write_content_size=False).compress
+    chunks = [bytes(zeros) + TEXT[:9000] for zeros in range(50_000, 400_000, 7001)]
+    found = sizing.decoded_sizes(name, Batch._of(map(compress, chunks)), 1, declared=False)
+    assert found.tolist() == list(map(len, chunks))
+    broken = compress(NOISE) + b"\xff" * 9
+    tracemalloc.start()
+    try:
+        with pytest.raises(InputError, match="chunk 0 is cut short, corrupt"):
+            decode([broken], name)
+        assert tracemalloc.get_traced_memory()[1] < 32 * len(broken)
+    finally:
+        tracemalloc.stop()
+
+
 @pytest.mark.parametrize("name", ["lz4", "snappy", "gzip", "zstd"])
 def test_our_size_scanners_survive_mutation_on_any_host(name):
     chunks = [TEXT[:300], bytes(900), NOISE[:280] * 2]
@@ -206,6 +226,18 @@ def test_no_python_runs_for_each_chunk(name):
 
     calls(1024)  # This compiles.
     assert calls(16) < calls(16384) + 100
+
+
+@pytest.mark.parametrize("name", ["lz4", "gzip"])
+def test_a_wheel_is_not_timed_on_our_bookkeeping(name, monkeypatch):
+    chunks = Batch.split(TEXT, 4096)
+    engine = wheel.WheelEngine(codecs.Choice(name), 1)
+    decoder = engine.decoder(encode(chunks, name), Batch._allocate(chunks.sizes))
+    with monkeypatch.context() as during_the_launch:
+        during_the_launch.setattr(Batch, "__init__", None)
+        during_the_launch.setattr(wheel, "_GZIP_MEMBER", None)
+        decoder.launch()
+    assert plain(decoder.output) == plain(chunks)
 
 
 @settings(max_examples=60)

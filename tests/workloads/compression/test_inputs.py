@@ -1,6 +1,8 @@
 """From the planner's options to checked rows, in this process."""
 
+import gzip
 import struct
+import zlib
 from dataclasses import replace
 
 import numpy as np
@@ -86,6 +88,28 @@ def test_compressed_files_are_whole_streams_rated_on_what_they_decode_to(plan, r
         row(*plan({"b.zst": stream[:-9]}, codec=["zstd"], compressed=True))
 
 
+def test_streams_in_many_parts_pass_the_second_decoder(plan, cpu):
+    first, rest = TEXT[:999], TEXT[999:]
+    flushes = b"\0\0\0\xff\xff" * 500_000  # Empty stored blocks.
+    for codec, stream in (
+        ("gzip", gzip.compress(first) + gzip.compress(rest)),
+        ("zstd", zstandard.compress(first) + zstandard.compress(rest)),
+        ("deflate", flushes + zlib.compress(TEXT, wbits=-15)),
+    ):
+        (case,) = plan({"a": stream}, codec=[codec], compressed=True)
+        assert case.prepare(cpu).ours().verify(cpu, 0)["ratio"] == len(TEXT) / len(stream)
+
+
+def test_a_zstd_window_beyond_the_second_decoder_is_no_fault(plan, cpu):
+    if not system.load("zstd"):
+        pytest.skip("this system has no library for zstd")
+    long = zstandard.ZstdCompressionParameters.from_level(1, window_log=28)
+    writer = zstandard.ZstdCompressor(compression_params=long).compressobj()
+    stream = writer.compress(TEXT) + writer.flush()
+    (case,) = plan({"a": stream}, codec=["zstd"], compressed=True)
+    assert case.prepare(cpu).ours().verify(cpu, 0)["uncompressed_bytes"] == len(TEXT)
+
+
 @pytest.mark.parametrize("codec", ["lz4", "cascaded"])
 def test_written_pages_read_back_to_the_input(plan, row, tmp_path_factory, codec):
     packed, back = (tmp_path_factory.mktemp("out") / name for name in ("pages", "back"))
@@ -123,11 +147,22 @@ def test_a_folder_too_big_to_hold_is_sampled_by_the_seed(plan, cpu, tmp_path):
     taken = chunks_of(case)
     assert (case.params["sample"], len(taken)) == (4 * MIB, 64)
     assert taken == [chunk for chunk in whole if chunk in set(taken)]
-    assert "sample of about 4 MiB out of 16 MiB" in case.input.load(2).warnings[0]
+    assert "sample of 4 MiB out of 16 MiB" in case.input.load(2).warnings[0]
     assert chunks_of(plan({}, replace(small, seed=1))[0]) != taken
     assert b"".join(chunks_of(plan({}, small, chunk_size=[4096])[0])) == b"".join(taken)
     assert "sample" not in plan({}, small, sample=[None])[0].params
     assert "sample" not in plan({}, small, inputs=[str(tmp_path / n) for n in files])[0].params
+
+
+@pytest.mark.parametrize(
+    ("chunk_sizes", "taken"), [([1000, 65536], 1), ([65536, 2 * MIB], 2), ([65536, None], 4)]
+)
+def test_rival_chunk_sizes_get_the_same_sample_and_its_true_size(plan, chunk_sizes, taken):
+    files = {name: np.arange(n << 20, n + 1 << 20, dtype="u4") for n, name in enumerate("abc")}
+    small, large = plan(files, chunk_size=chunk_sizes, sample=[999])[::2]
+    assert b"".join(chunks_of(small)) == b"".join(chunks_of(large))
+    assert large.input.load(2).batch.nbytes == taken * MIB
+    assert f"sample of {taken} MiB out of 12 MiB" in large.input.load(2).warnings[0]
 
 
 def test_a_huge_file_is_sampled_or_refused_without_being_read(plan, row, tmp_path):
@@ -159,6 +194,11 @@ def test_a_missing_library_is_named(plan, row, monkeypatch):
     result = row(plan({"a": TEXT}, codec=["gzip"])[0])
     assert result.metrics["library"].startswith("deflate ")
     assert result.warnings[0].startswith("libdeflate is not installed")
+
+
+def test_an_empty_name_is_not_the_current_folder(plan):
+    with pytest.raises(InputError, match="name is empty"):
+        plan({}, inputs=[""])
 
 
 def test_results_per_file(plan, tmp_path):
