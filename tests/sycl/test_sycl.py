@@ -1,30 +1,41 @@
 """The SYCL back end, on Intel's CPU runtime. `make test-sycl` sets that up and runs these."""
 
+import weakref
+
 import numpy as np
 import pytest
 
 from roofmark import InputError
 from roofmark.backends import discovery
 from roofmark.backends.gpu.device import SPIN
-from roofmark.backends.sycl import spirv
 from roofmark.core.errors import CannotRunError
 from roofmark.workloads import elementwise
 
 dpctl = pytest.importorskip("dpctl", reason="`make test-sycl` runs these")
 
 
+@pytest.fixture(autouse=True)
+def on_sycl(gpu):
+    if gpu.info.backend != "sycl":
+        pytest.skip("`make test-sycl` runs these, on a SYCL device")
+
+
 def test_the_runtime_has_float16_so_those_kernels_do_run(gpu):
-    assert gpu.info.backend == "sycl"
+    if gpu.info.kind != "cpu":
+        pytest.skip("a GPU may lack either")
     assert gpu.traits.half_arithmetic
     assert gpu.traits.double_arithmetic
 
 
-def test_kernels_come_from_where_the_run_asked(gpu, pytestconfig, monkeypatch):
-    modules = []
-    build = spirv.build
-    monkeypatch.setattr(spirv, "build", lambda *a: modules.append(build(*a)) or modules[-1])
+def test_kernels_come_from_where_the_run_asked_and_round_correctly(gpu, pytestconfig, monkeypatch):
+    from_spirv = pytestconfig.getoption("spirv") or "Level Zero" in gpu.info.isa
+    name = "create_program_from_" + ("spirv" if from_spirv else "source")
+    calls, create = [], getattr(dpctl.program, name)
+    monkeypatch.setattr(dpctl.program, name, lambda *a: calls.append(a) or create(*a))
     gpu.kernel(SPIN.given(UNSEEN=1), "spin")
-    assert [each[:4] for each in modules] == [b"\x03\x02\x23\x07"] * pytestconfig.getoption("spirv")
+    ((_, program, options),) = calls
+    assert (program[:4] == b"\x03\x02\x23\x07") == from_spirv
+    assert "-fp32-correctly-rounded-divide-sqrt" in options
 
 
 def test_a_missing_ocloc_is_named_with_the_remedy(gpu, monkeypatch):
@@ -34,6 +45,21 @@ def test_a_missing_ocloc_is_named_with_the_remedy(gpu, monkeypatch):
         gpu.kernel(SPIN.given(UNSEEN=2), "spin")
     with pytest.raises(InputError, match="needs `ocloc`"):
         elementwise.apply("negative", np.ones((3, 5, 7), "i8").T[::2], device=gpu.info.id)
+
+
+def test_operands_outlive_their_last_reference_while_commands_wait(gpu):
+    data, back = np.arange(1 << 20, dtype="u4"), np.zeros(1 << 20, "u4")
+    source, buffer = data.copy(), gpu.allocate(data.nbytes)
+    source.flags.writeable = False
+    held = weakref.ref(source)
+    gpu.spin(1 << 24)()
+    gpu.upload(buffer, source)
+    gpu.download(back, buffer)
+    del source, buffer
+    assert held() is not None
+    gpu.finish()
+    assert held() is None
+    assert np.array_equal(back, data)
 
 
 def test_each_kind_of_usm_on_an_in_order_profiling_queue(gpu):
@@ -49,20 +75,26 @@ def test_each_kind_of_usm_on_an_in_order_profiling_queue(gpu):
     assert long.running_s > 0
 
 
-def test_a_sub_device_computes():
-    (part,) = discovery.select(["sycl:0.1"])
-    assert part.threads < discovery.select(["sycl:0"])[0].threads
+@pytest.fixture
+def part(gpu):
+    if not (parts := discovery.sub_devices(gpu.info)):
+        pytest.skip("the device cannot be partitioned")
+    return parts[1]
+
+
+def test_a_sub_device_computes(gpu, part):
+    assert part.threads < gpu.info.threads
     assert elementwise.add(np.ones(9, "f4"), 2, device=part.id).tolist() == [3] * 9
 
 
-def test_the_commands(command, pytestconfig):
+def test_the_commands(command, pytestconfig, gpu, part):
     if pytestconfig.getoption("spirv"):
         pytest.skip("workers build from source whatever the option says")
-    options = "--device", "sycl:0", "--budget", "2ms", "--json", "-"
+    options = "--device", gpu.info.id, "--budget", "2ms", "--json", "-"
     outcome = command("peak", "-x", "-t", "kernel_lat", *options)
     assert [row["verified"] for row in outcome.results] == [True] * 4
     outcome = command("embedding", "--dtype", "int8", "--rows", "99", "--batch", "9", *options)
     assert [row["verified"] for row in outcome.results] == [True]
-    outcome = command("compat", "sycl-add", "-x", "64", "-p", "1")
-    assert "Device: sycl:0.1" in outcome.out
+    outcome = command("compat", "sycl-add", "-x", "64", "-d", gpu.info.id[5:], "-p", "1")
+    assert f"Device: {part.id}" in outcome.out
     assert "not stamped" not in outcome.out

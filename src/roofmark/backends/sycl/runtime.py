@@ -20,7 +20,9 @@ from roofmark.backends.sycl import spirv
 from roofmark.core.device import DeviceInfo
 from roofmark.core.errors import CannotRunError
 
-_OPTIONS = "-cl-std=CL1.2 -cl-fp32-correctly-rounded-divide-sqrt"
+# SPIR-V does not carry this choice, so the driver that finishes the build must be told too.
+_ROUNDING = "-cl-fp32-correctly-rounded-divide-sqrt"
+_OPTIONS = f"-cl-std=CL1.2 {_ROUNDING}"
 _ALIGNMENT = 256
 
 
@@ -119,7 +121,7 @@ class SyclGpu(Gpu):
         try:
             if self.from_spirv:
                 module = spirv.build(source, self.traits, _OPTIONS)
-                return dpctl.program.create_program_from_spirv(self._queue, module)
+                return dpctl.program.create_program_from_spirv(self._queue, module, _ROUNDING)
             return dpctl.program.create_program_from_source(self._queue, source.text(), _OPTIONS)
         except dpctl.program.SyclProgramCompilationError as error:
             raise RuntimeError(
