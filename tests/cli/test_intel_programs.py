@@ -5,6 +5,7 @@ import re
 import pytest
 
 from roofmark.backends import discovery
+from roofmark.backends.gpu.device import CLOCK_WRONG, Stamps
 from roofmark.core.case import Trial, Work
 from roofmark.core.device import DeviceInfo, by_driver
 from roofmark.core.errors import WrongResultError
@@ -158,6 +159,20 @@ def test_sycl_add(command, flags, device_id, notice):
     for lag, micros, rate in rows:
         assert (lag == "not stamped") == (device_id == "cpu")
         assert float(micros) * float(rate) == pytest.approx(300 * 500 * 12 / 1e3, rel=0.02)
+
+
+def test_a_wrong_event_timer_gives_no_figure(command, ze_peak, monkeypatch):
+    opened = discovery.open_device(discovery.select(["opencl:0"])[0])
+    opened.event_time = lambda call, turns: 4 * opened.host_time(call, turns)
+    opened._stamps = lambda launch: Stamps(7.0, 7.0)
+    monkeypatch.setattr(discovery, "shared_device", lambda name: opened)
+    for outcome in (
+        command("compat", "sycl-add", "-x", "8"),
+        ze_peak("opencl:0", "-t", "kernel_lat"),
+    ):
+        assert outcome.status == 0
+        assert CLOCK_WRONG in outcome.err
+        assert "7000000" not in outcome.out
 
 
 def test_sycl_add_prints_no_figure_for_a_wrong_sum(command, monkeypatch):

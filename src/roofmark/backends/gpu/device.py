@@ -87,7 +87,6 @@ class Gpu(ABC):
         self._lock = threading.RLock()
         self._programs: dict[Source, Any] = {}
         self._kernels: dict[tuple[Source, str], Kernel] = {}
-        self._events_trusted: bool | None = None
         self._call_s: dict[int, float] = {}
 
     def active(self) -> AbstractContextManager[object]:
@@ -133,8 +132,7 @@ class Gpu(ABC):
     def event_time(self, call: Callable[[int], object], turns: range) -> float:
         """Seconds between device events around these calls, queued before the first may start."""
 
-    def stamps(self, launch: Launch) -> Stamps | None:
-        """Make one launch and wait for it, if the runtime stamps when it was submitted."""
+    def _stamps(self, launch: Launch) -> Stamps | None:
         return None
 
     def flush(self) -> None:  # noqa: B027
@@ -191,16 +189,16 @@ class Gpu(ABC):
         self.poison(self._flush_buffer)
 
     def time(self, call: Callable[[int], object], turns: range) -> float:
-        if self._events_trusted is None:
-            self._events_trusted = self._events_match_host()
-            if not self._events_trusted:
-                self.info = replace(self.info, warnings=(*self.info.warnings, CLOCK_WRONG))
         if not self._events_trusted:
             return self.host_time(call, turns)
         batches = (
             turns[first : first + _MAX_QUEUED] for first in range(0, len(turns), _MAX_QUEUED)
         )
         return sum(self.event_time(call, batch) for batch in batches)
+
+    def stamps(self, launch: Launch) -> Stamps | None:
+        """Make one launch and wait for it, if a sound event timer stamps its submission."""
+        return self._stamps(launch) if self._events_trusted else None
 
     def host_time(self, call: Callable[[int], object], turns: range) -> float:
         self.finish()
@@ -241,7 +239,8 @@ class Gpu(ABC):
     def _flush_buffer(self) -> Buffer:
         return self.allocate(2 * self.info.caches[-1].size_bytes)
 
-    def _events_match_host(self) -> bool:
+    @cached_property
+    def _events_trusted(self) -> bool:
         """Time a long kernel both ways. The host's figure also holds any delay in waking up."""
         steps, misses = 1 << 10, 0
         while misses < 5:
@@ -255,4 +254,5 @@ class Gpu(ABC):
                 return True
             else:
                 misses += 1
+        self.info = replace(self.info, warnings=(*self.info.warnings, CLOCK_WRONG))
         return False

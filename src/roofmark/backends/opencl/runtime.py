@@ -133,7 +133,7 @@ class OpenClGpu(Gpu):
             self.finish()
         return float(events[-1].profile.end - events[0].profile.start) / 1e9 if events else 0.0
 
-    def stamps(self, launch: Launch) -> Stamps:
+    def _stamps(self, launch: Launch) -> Stamps:
         self.finish()
         event: Any = launch()
         self.finish()

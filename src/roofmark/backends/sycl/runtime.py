@@ -97,7 +97,7 @@ class SyclGpu(Gpu):
             return 0.0
         return float(events[-1].profiling_info_end - events[0].profiling_info_start) / 1e9
 
-    def stamps(self, launch: Launch) -> Stamps:
+    def _stamps(self, launch: Launch) -> Stamps:
         self.finish()
         event: Any = launch()
         self.finish()

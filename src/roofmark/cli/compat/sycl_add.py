@@ -80,6 +80,8 @@ def _measure(info: DeviceInfo, shape: tuple[int, int], iterations: int) -> None:
         rate = f"{trial.work.gb_per_s(time_s):.3f} GB/s" if time_s else "too short for a rate"
         return f"{name}: submission lag {lag}, execution time {time_s * 1e6:.3f} us, {rate}"
 
+    for warning in device.info.warnings:
+        _notice(warning)
     level = info.level(case.footprint_bytes, info.threads)
     print(printable(f"Device: {info.id}, {info.name}"))
     print(f"Add: {shape[0]} x {shape[1]} float32, synthetic, from {level}, verified")

@@ -161,7 +161,7 @@ def _print_row(
             figure = f"{work.gb_per_s(seconds):.3f} GB/s"
         print(f"{label} : {figure}", flush=True)
         if case.name in ("launch/gap", "launch/dispatch"):
-            _notice(f"this runtime stamps no launch, so `{label}` is roofmark's {case.name}")
+            _notice(f"with no sound stamps of a launch, `{label}` is roofmark's {case.name}")
         if verbose:
             print(f"  {case.name} {dict(case.params)}: {seconds:.9f} s a call", file=sys.stderr)
         return "ok"

@@ -18,7 +18,7 @@ def prepare(device: Gpu, view: str) -> Trial:
     out = device.allocate(4)
     launch = device.bind(device.kernel(SOURCE, "mark"), 1, 1, out, _MARK)
     if view == "submit_to_start" and device.stamps(launch) is None:
-        raise CannotRunError("this runtime does not stamp when a launch was submitted")
+        raise CannotRunError("this runtime has no sound stamp of when a launch was submitted")
 
     def call(turn: int) -> None:
         launch()
