@@ -1,5 +1,6 @@
-"""Sub-devices, explicit scaling and engine groups. What no CPU runtime has is faked."""
+"""Sub-devices, explicit scaling, engines and queue depth. What no CPU runtime has is faked."""
 
+import time
 from types import SimpleNamespace
 
 import numpy as np
@@ -165,3 +166,40 @@ def test_a_copy_group_carries_transfers_in_order_with_kernels(intel_queues):
     assert (kernel.command_queue, copy.command_queue) == (gpu._queue, gpu._copier)
     assert copy.profile.start >= kernel.profile.end
     assert after == gpu.to_host(gpu._spin_state, np.uint32) != before
+
+
+@pytest.mark.parametrize(("launches", "batches"), [(1, [256, 44]), (100, [2] * 3), (300, [1] * 2)])
+def test_a_batch_is_bounded_by_its_launches(gpu, launches, batches):
+    opened, seen = discovery.open_device(gpu.info), []
+    opened._events_trusted, event_time = True, opened.event_time
+    opened.event_time = lambda call, turns: seen.append(len(turns)) or event_time(call, turns)
+    with opened.active():
+        spin, made = opened.spin(1), []
+
+        def call(turn):
+            made.append(turn)
+            for _ in range(launches):
+                spin()
+
+        opened.time(call, range(1))
+        opened.time(call, range(1, 1 + sum(batches)))
+    assert seen[1:] == batches
+    assert made == list(range(1 + sum(batches)))
+
+
+def test_the_head_start_covers_every_launch_of_a_call(gpu):
+    """The host takes at least 10 ms over this call, which is 50 us for each launch."""
+    opened, steps = discovery.open_device(gpu.info), []
+    opened._events_trusted, opened._spin_step_s = True, 1e-6
+    with opened.active():
+        launch, spin = opened.spin(1), opened.spin
+        opened.spin = lambda count: steps.append(count) or spin(count)
+
+        def call(turn):
+            time.sleep(0.01)
+            for _ in range(200):
+                launch()
+
+        for turn in range(3):
+            opened.time(call, range(turn, turn + 1))
+    assert steps[-1] >= 10_000

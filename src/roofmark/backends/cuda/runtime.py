@@ -105,6 +105,7 @@ class CudaGpu(Gpu):
         call = (kernel.handle, *shape, 0, self._stream, pointers.ctypes.data if values else 0, 0)
 
         def launch(keep: object = (arguments, values, pointers)) -> None:
+            self._launches += 1
             checked(driver.cuLaunchKernel(*call))
 
         return launch

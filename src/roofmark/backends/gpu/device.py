@@ -34,7 +34,7 @@ CLOCK_WRONG = (
 _CLOCK_CHECK_S = 0.02
 _CLOCK_TOLERANCE = 0.1
 _USUAL_CALL_S = 20e-6  # The host's cost for a call that has not been seen yet.
-_LONGEST_CALL_S = 100e-6  # A call that takes the host longer is waiting for the device.
+_LONGEST_LAUNCH_S = 100e-6  # A call that takes the host longer for each is waiting for the device.
 _HEAD_START = 1.5
 _MAX_QUEUED = 256  # A driver may block the host when more than some hundreds of launches wait.
 
@@ -88,6 +88,8 @@ class Gpu(ABC):
         self._programs: dict[Source, Any] = {}
         self._kernels: dict[tuple[Source, str], Kernel] = {}
         self._call_s: dict[int, float] = {}
+        self._call_launches: dict[int, int] = {}
+        self._launches = 0  # Of the batch being timed. A back end counts each one.
 
     def active(self) -> AbstractContextManager[object]:
         """The calling thread may use the device while this is entered. Threads take turns."""
@@ -191,10 +193,14 @@ class Gpu(ABC):
     def time(self, call: Callable[[int], object], turns: range) -> float:
         if not self._events_trusted:
             return self.host_time(call, turns)
-        batches = (
-            turns[first : first + _MAX_QUEUED] for first in range(0, len(turns), _MAX_QUEUED)
-        )
-        return sum(self.event_time(call, batch) for batch in batches)
+        seconds = 0.0
+        while turns:
+            batch = turns[: max(1, _MAX_QUEUED // self._call_launches.get(id(call), 1))]
+            self._launches = 0
+            seconds += self.event_time(call, batch)
+            self._call_launches[id(call)] = max(1, self._launches // len(batch))
+            turns = turns[len(batch) :]
+        return seconds
 
     def stamps(self, launch: Launch) -> Stamps | None:
         """Make one launch and wait for it, if a sound event timer stamps its submission."""
@@ -221,9 +227,10 @@ class Gpu(ABC):
         delay = self.spin(int(head_start_s / self._spin_step_s))
         self.finish()
         delay()
-        started = time.perf_counter()
+        self._launches, started = 0, time.perf_counter()
         yield
-        self._call_s[id(call)] = min(_LONGEST_CALL_S, (time.perf_counter() - started) / calls)
+        longest_s = _LONGEST_LAUNCH_S * max(calls, self._launches)
+        self._call_s[id(call)] = min(longest_s, time.perf_counter() - started) / calls
 
     @cached_property
     def _spin_step_s(self) -> float:

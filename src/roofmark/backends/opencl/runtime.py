@@ -105,6 +105,7 @@ class OpenClGpu(Gpu):
         sizes = (groups * group_size,), (group_size,)
 
         def launch(keep: object = arguments) -> Any:
+            self._launches += 1
             return self._note(cl.enqueue_nd_range_kernel(self._on(self._queue), bound, *sizes))
 
         return launch
@@ -117,21 +118,30 @@ class OpenClGpu(Gpu):
         self._latest.flush()
 
     def event_time(self, call: Callable[[int], object], turns: range) -> float:
-        """From the first command's start to the last one's end. A batch waits behind a gate."""
+        """From the first command's start to the last one's end."""
+        events: list[Any] = []
+        with self._held_back(call, len(turns)):
+            self._events = events
+            try:
+                for turn in turns:
+                    call(turn)
+            finally:
+                self._events = None
         self.finish()
-        gate = cl.UserEvent(self._context) if len(turns) > 1 else None
-        if gate:
-            cl.enqueue_barrier(self._latest, wait_for=[gate])
-        events = self._events = []
-        try:
-            for turn in turns:
-                call(turn)
-        finally:
-            self._events = None
-            if gate:
-                gate.set_status(cl.command_execution_status.COMPLETE)
-            self.finish()
         return float(events[-1].profile.end - events[0].profile.start) / 1e9 if events else 0.0
+
+    @contextlib.contextmanager
+    def _held_back(self, call: Callable[[int], object], calls: int) -> Iterator[None]:
+        """A batch waits behind a gate. A lone call may wait for the device, so it gets none."""
+        self.finish()
+        with contextlib.ExitStack() as stack:
+            if calls > 1:
+                gate = cl.UserEvent(self._context)
+                cl.enqueue_barrier(self._latest, wait_for=[gate])
+                stack.callback(gate.set_status, cl.command_execution_status.COMPLETE)
+            elif self._call_launches.get(id(call), 1) > 1:
+                stack.enter_context(self._head_start(call, calls))
+            yield
 
     def _stamps(self, launch: Launch) -> Stamps:
         self.finish()

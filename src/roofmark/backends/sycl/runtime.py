@@ -77,7 +77,12 @@ class SyclGpu(Gpu):
 
     def bind(self, kernel: Kernel, groups: int, group_size: int, *arguments: Argument) -> Launch:
         call = kernel.handle, list(map(_argument, arguments)), [groups * group_size], [group_size]
-        return lambda: self._note(self._queue.submit_async(*call), arguments)
+
+        def launch() -> Any:
+            self._launches += 1
+            return self._note(self._queue.submit_async(*call), arguments)
+
+        return launch
 
     def finish(self) -> None:
         self._queue.wait()
