@@ -11,12 +11,12 @@ from roofmark import InputError
 from roofmark.backends import address, discovery
 from roofmark.backends.opencl import device as opencl
 from roofmark.backends.opencl import families
-from roofmark.core.case import Trial, Work
+from roofmark.core.case import Target, Trial, Work
 from roofmark.core.device import EngineGroup
 from roofmark.core.errors import WrongResultError
 from roofmark.probes.gpu import compute, transfer
 from roofmark.workloads import elementwise
-from roofmark.workloads.peak import scaling
+from roofmark.workloads.peak import benchmark, scaling
 
 
 @pytest.fixture
@@ -116,6 +116,18 @@ def test_explicit_scaling_from_the_command_line(command, parts):
     assert f"Rates are of {len(parts)} sub-devices at once" in outcome.out
     outcome = command(*arguments, "cpu")
     assert (outcome.status, "cpu has none" in outcome.err) == (2, True)
+
+
+def test_a_host_copy_keeps_its_own_timer_under_explicit_scaling(parts):
+    """The timer over all queues would count the mapping of shared memory too."""
+    whole = discovery.shared_device("opencl:0")
+    target = Target(whole.info, whole.info.threads, room_bytes=1 << 20)
+    counts = {
+        case.params["copier"]: case.prepare(whole).ours().metrics.get("sub_devices", 1)
+        for case in benchmark.plan(target, ["transfer_bw"], explicit_scaling=True)
+        if "copier" in case.params
+    }
+    assert counts == {"device": len(parts), "host": 1}
 
 
 def test_the_raw_device_query_agrees_with_pyopencl():

@@ -27,7 +27,10 @@ class _Grid:
 def renderables(results: Sequence[Result]) -> Iterator[RenderableType]:
     measured = [result for result in results if result.status == "ok"]
     if counts := [r.metrics["sub_devices"] for r in measured if "sub_devices" in r.metrics]:
-        yield Text(f"Rates are of {counts[0]} sub-devices at once. Latencies are the first one's.")
+        yield Text(
+            f"Rates are of {counts[0]} sub-devices at once. "
+            "Latencies and host copies are of the first one."
+        )
     for grid in _grids(measured):
         if members := [result for result in measured if grid.holds(result)]:
             yield _table(grid, members)

@@ -22,10 +22,11 @@ def plan(
 
 
 def _on_sub_devices(target: Target, tests: Sequence[str]) -> Iterator[PeakCase]:
-    """Sizes are those of each sub-device. Latencies do not add up, so they are the first one's."""
+    """Sizes are each sub-device's. What does not add up is measured on the first one only."""
     parts = scaling.sub_devices(target.info)
     each = replace(target, info=parts[0], room_bytes=target.room_bytes // len(parts))
     for case in gpu.plan(each, tests, brief=False):
-        count = 1 if case.name.startswith(("launch/", "ladder/latency")) else len(parts)
+        latency = case.name.startswith(("launch/", "ladder/latency"))
+        count = 1 if latency or case.params.get("copier") == "host" else len(parts)
         probe = functools.partial(scaling.prepare, case.probe, count)
         yield PeakCase(case.name, {**case.params, "explicit_scaling": True}, probe)
