@@ -115,10 +115,10 @@ def test_the_figure_is_the_mean_of_the_iterations_after_the_warm_up(cpu):
         timed.append(turns)
         return sum(turns)
 
-    trial = Trial(lambda turn: None, list, list, lambda output, turn: None, Work(), timer=timer)
+    trial = Trial(timed.append, list, list, lambda output, turn: None, Work(), timer=timer)
     case = cases.PeakCase("made up", {}, lambda device: trial)
     assert Iterations(4, 2, False).measure(case, cpu)[1] == 3.5
-    assert timed == [range(2), range(2, 6)]
+    assert timed == [0, range(2), range(2, 6)]  # The first call is the check's, and is not timed.
 
 
 @pytest.mark.parametrize(

@@ -14,12 +14,12 @@ class Iterations:
     by_events: bool
 
     def measure(self, case: Case, device: Device) -> tuple[Work, float]:
-        """One call's work and seconds. The result is checked afterwards."""
+        """One call's work and seconds. The check comes first, so that nothing timed compiles."""
         trial = case.prepare(device).ours()
+        trial.verify(device, 0)
         by_host = isinstance(device, Gpu) and not self.by_events
         # A probe has a timer of its own where the other clock would miss part of its work.
         timer = trial.timer or (device.host_time if by_host else device.time)  # type: ignore[attr-defined]
         timer(trial.call, range(self.warm_up))
         seconds = timer(trial.call, range(self.warm_up, self.warm_up + self.count)) / self.count
-        trial.verify(device, 0)
         return trial.work, seconds
