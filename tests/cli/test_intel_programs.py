@@ -7,7 +7,7 @@ import pytest
 from roofmark.backends import discovery
 from roofmark.backends.gpu.device import CLOCK_WRONG, Stamps
 from roofmark.core.case import Trial, Work
-from roofmark.core.device import DeviceInfo, by_driver
+from roofmark.core.device import DeviceInfo, EngineGroup, by_driver
 from roofmark.core.errors import WrongResultError
 from roofmark.workloads.elementwise import reference
 from roofmark.workloads.peak import cases
@@ -173,6 +173,35 @@ def test_a_wrong_event_timer_gives_no_figure(command, ze_peak, monkeypatch):
         assert outcome.status == 0
         assert CLOCK_WRONG in outcome.err
         assert "7000000" not in outcome.out
+
+
+def test_a_drivers_refusal_is_one_line(command, ze_peak, monkeypatch):
+    def refuse(name):
+        raise RuntimeError("planted")
+
+    monkeypatch.setattr(discovery, "shared_device", refuse)
+    for outcome in command("compat", "sycl-add"), ze_peak("opencl:0"):
+        assert (outcome.status, outcome.out) == (1, "")
+        assert outcome.err.endswith("roofmark: RuntimeError: planted\n")
+
+
+@pytest.mark.parametrize("level", ["memory", "L3+memory"])
+def test_a_bandwidth_that_is_not_of_memory_gets_a_warning(ze_peak, monkeypatch, level):
+    monkeypatch.setattr(DeviceInfo, "level", lambda *arguments: level)
+    outcome = ze_peak("opencl:0", "-t", "global_bw")
+    assert outcome.status == 0
+    assert outcome.err.count(f"ran from {level}") == 5 * (level != "memory")
+
+
+def test_under_explicit_scaling_the_engines_are_the_sub_devices(ze_peak, monkeypatch):
+    def groups(info):
+        return [EngineGroup("compute", 1 if info.partition else 4)]
+
+    monkeypatch.setattr(discovery, "engine_groups", groups)
+    assert ze_peak("opencl:0", "-q", "-x").out == "Group 0 (compute): 1 queues\n"
+    outcome = ze_peak("opencl:0", "-x", "-n", "2")
+    assert (outcome.status, outcome.out) == (2, "")
+    assert "group 0 of opencl:0.0 has 1" in outcome.err
 
 
 def test_sycl_add_prints_no_figure_for_a_wrong_sum(command, monkeypatch):

@@ -1,9 +1,12 @@
-"""An argparse parser whose complaints are one line, like every other command's."""
+"""An argparse parser, and complaints that are one line, like every other command's."""
 
 import argparse
+import sys
+from collections.abc import Callable
 from typing import NoReturn
 
-from roofmark.core.errors import InputError
+from roofmark.core.errors import CannotRunError, InputError, describe
+from roofmark.report.text import printable
 
 
 class Parser(argparse.ArgumentParser):
@@ -27,3 +30,20 @@ class Parser(argparse.ArgumentParser):
 
         ending = "" if default is None else f" (default: {default})"
         self.add_argument(*flags, type=parse, default=default, metavar="N", help=about + ending)
+
+
+def guarded(run: Callable[[argparse.Namespace], int], given: argparse.Namespace) -> int:
+    """The exit status of a command that measures in this process, where a driver may refuse."""
+    try:
+        return run(given)
+    except (InputError, BrokenPipeError):
+        raise
+    except CannotRunError as error:
+        raise InputError(describe(error)) from error
+    except Exception as error:
+        print(f"roofmark: {printable(describe(error))}", file=sys.stderr)
+        return 1
+
+
+def notice(text: str) -> None:
+    print(f"warning: {printable(text)}", file=sys.stderr)

@@ -1,11 +1,11 @@
 """The SYCL add driver: its flags, with the times and the check that it lacked."""
 
+import argparse
 import statistics
-import sys
 
-from roofmark.cli.compat.parsing import Parser
+from roofmark.cli.compat.parsing import Parser, guarded, notice
 from roofmark.core.device import DeviceInfo
-from roofmark.core.errors import CannotRunError, InputError, WrongResultError, describe
+from roofmark.core.errors import InputError
 from roofmark.report.text import printable
 
 
@@ -18,15 +18,13 @@ def main(arguments: list[str]) -> int:
     parser.count("-c", "--iters", least=1, default=1, about="iterations")
     given, unknown = parser.parse_known_args(arguments)
     if unknown:
-        _notice(f"ignored: {' '.join(unknown)}")
+        notice(f"ignored: {' '.join(unknown)}")
+    return guarded(_run, given)
+
+
+def _run(given: argparse.Namespace) -> int:
     info = _partition(_device(given.dev), given.partition)
-    try:
-        _measure(info, (given.x_axis, given.y_axis), given.iters)
-    except CannotRunError as error:
-        raise InputError(describe(error)) from error
-    except WrongResultError as error:
-        print(f"roofmark: {describe(error)}", file=sys.stderr)
-        return 1
+    _measure(info, (given.x_axis, given.y_axis), given.iters)
     return 0
 
 
@@ -47,12 +45,12 @@ def _partition(info: DeviceInfo, number: int | None) -> DeviceInfo:
 
     parts = discovery.sub_devices(info)
     if not parts or (number is None and parts[0].partition != "numa"):
-        _notice(f"{info.id} cannot be partitioned by NUMA domain, so it is used whole")
+        notice(f"{info.id} cannot be partitioned by NUMA domain, so it is used whole")
         return info
     if (number or 0) >= len(parts):
         raise InputError(f"no partition {number}: {info.id} has {len(parts)}")
     if parts[0].partition != "numa":
-        _notice(f"{info.id} cannot be partitioned by NUMA domain, so it is split equally")
+        notice(f"{info.id} cannot be partitioned by NUMA domain, so it is split equally")
     return parts[number or 0]
 
 
@@ -81,7 +79,7 @@ def _measure(info: DeviceInfo, shape: tuple[int, int], iterations: int) -> None:
         return f"{name}: submission lag {lag}, execution time {time_s * 1e6:.3f} us, {rate}"
 
     for warning in device.info.warnings:
-        _notice(warning)
+        notice(warning)
     level = info.level(case.footprint_bytes, info.threads)
     print(printable(f"Device: {info.id}, {info.name}"))
     print(f"Add: {shape[0]} x {shape[1]} float32, synthetic, from {level}, verified")
@@ -96,7 +94,3 @@ def _measure(info: DeviceInfo, shape: tuple[int, int], iterations: int) -> None:
                 statistics.median(times_s),
             )
         )
-
-
-def _notice(text: str) -> None:
-    print(f"warning: {printable(text)}", file=sys.stderr)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from roofmark.cli.compat.parsing import Parser
+from roofmark.cli.compat.parsing import Parser, guarded, notice
 from roofmark.core.case import Case, Target
 from roofmark.core.device import Device, DeviceInfo, by_driver
 from roofmark.core.errors import CannotRunError, InputError, describe
@@ -37,7 +37,10 @@ _CLOSING = "<" * 48
 
 
 def main(arguments: list[str]) -> int:
-    given = _parser().parse_args(arguments)
+    return guarded(_run, _parser().parse_args(arguments))
+
+
+def _run(given: argparse.Namespace) -> int:
     from roofmark.backends import address, discovery, host
     from roofmark.workloads.peak import scaling
     from roofmark.workloads.peak.iterations import Iterations
@@ -46,15 +49,15 @@ def main(arguments: list[str]) -> int:
     if given.g is not None or given.n is not None:
         engine = replace(address.parse(info.id), engine=(given.g or 0, given.n or 0))
         (info,) = discovery.select([str(engine)])
+    parts = scaling.sub_devices(info) if given.x else []
     if given.q:
-        for number, group in enumerate(discovery.engine_groups(info)):
+        for number, group in enumerate(discovery.engine_groups(parts[0] if parts else info)):
             print(f"Group {number} ({group.kind}): {group.queues} queues")
         return 0
-    parts = scaling.sub_devices(info) if given.x else []
     device = discovery.shared_device(info.id)
     _print_device(info, parts)
     if given.e and (parts or info.backend == "cpu"):
-        _notice("no one device clock spans this work, so the host clock is used in spite of -e")
+        notice("no one device clock spans this work, so rates use the host clock in spite of -e")
     room_bytes = min(host.available_bytes() // 3, info.memory_bytes // 2)
     target = Target(info, info.threads, room_bytes=room_bytes, threads_chosen=True)
     iterations, outcomes = Iterations(given.i, given.w, given.e), []
@@ -65,8 +68,8 @@ def main(arguments: list[str]) -> int:
             for label, cases in _rows(test, target, given):
                 outcomes.append(_print_row(label, cases, device, iterations, given.v))
             print(_CLOSING, flush=True)
-    for warning in device.info.warnings:
-        _notice(warning)
+    for warning in discovery.shared_device((parts or [info])[0].id).info.warnings:
+        notice(warning)
     if set(outcomes) == {"skipped"}:
         raise InputError(f"nothing that was asked for can run on {info.id}")
     return int("failed" in outcomes)
@@ -161,13 +164,11 @@ def _print_row(
             figure = f"{work.gb_per_s(seconds):.3f} GB/s"
         print(f"{label} : {figure}", flush=True)
         if case.name in ("launch/gap", "launch/dispatch"):
-            _notice(f"with no sound stamps of a launch, `{label}` is roofmark's {case.name}")
+            notice(f"with no sound stamps of a launch, `{label}` is roofmark's {case.name}")
+        if (level := case.params.get("level", "memory")) != "memory":
+            notice(f"too little memory is free, so `{label}` ran from {level}")
         if verbose:
             print(f"  {case.name} {dict(case.params)}: {seconds:.9f} s a call", file=sys.stderr)
         return "ok"
     print(printable(f"{label} : skipped: {reason}"))
     return "skipped"
-
-
-def _notice(text: str) -> None:
-    print(f"warning: {text}", file=sys.stderr)

@@ -13,9 +13,13 @@ from roofmark.core.errors import InputError
 
 
 def sub_devices(info: DeviceInfo) -> list[DeviceInfo]:
+    """Each must have the engine that `info` names: a tile's groups need not be its device's."""
     if found := discovery.sub_devices(info):
+        discovery.select([each.id for each in found])
         return found
-    raise InputError(f"explicit scaling needs sub-devices, and {info.id} has none")
+    hint = "; for an Intel GPU's tiles, set ZE_FLAT_DEVICE_HIERARCHY=COMPOSITE"
+    intel = info.kind == "gpu" and "Intel" in info.vendor and not info.partition
+    raise InputError(f"explicit scaling needs sub-devices, and {info.id} has none{hint * intel}")
 
 
 def prepare(probe: Callable[..., Trial], count: int, device: Device) -> Trial:
