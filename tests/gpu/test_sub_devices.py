@@ -14,7 +14,7 @@ from roofmark.backends.opencl import families
 from roofmark.core.case import Target, Trial, Work
 from roofmark.core.device import EngineGroup
 from roofmark.core.errors import WrongResultError
-from roofmark.probes.gpu import compute, transfer
+from roofmark.probes.gpu import compute, shared, transfer
 from roofmark.workloads import elementwise
 from roofmark.workloads.peak import benchmark, scaling
 
@@ -215,3 +215,10 @@ def test_the_head_start_covers_every_launch_of_a_call(gpu):
         for turn in range(3):
             opened.time(call, range(turn, turn + 1))
     assert steps[-1] >= 10_000
+
+
+def test_both_ends_of_a_shared_copy_start_alike_in_their_pages(gpu, monkeypatch):
+    offsets = []
+    monkeypatch.setattr(np, "copyto", lambda *ends: offsets.extend(e.ctypes.data for e in ends))
+    shared.prepare(gpu, "host_to_shared", "host", 1 << 20, 0).call(0)
+    assert (offsets[-1] - offsets[-2]) % 4096 == 0

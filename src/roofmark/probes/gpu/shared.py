@@ -1,5 +1,6 @@
 """Copies between ordinary host memory and memory that the host and the device share."""
 
+import mmap
 import time
 from collections.abc import Callable
 from typing import Any
@@ -19,9 +20,11 @@ def prepare(device: Gpu, direction: str, copier: str, size_bytes: int, seed: int
     device.require(size_bytes, 3 * size_bytes, "the shared-memory probe")
     shared, inward = device.shared(size_bytes), direction == "host_to_shared"
     data = fill.random(size_bytes // 4, np.uint32, (seed,), pool.thread_count(None))
-    on_host = fill.copy(data, 1)
     with device.mapped(shared) as pages:
-        pages[:] = memory.as_bytes(data)
+        # Some CPUs copy several times slower to a place just past the source's, within a page.
+        offset = pages.ctypes.data % mmap.PAGESIZE
+        on_host = memory.huge(offset + size_bytes, np.uint8)[offset:].view(np.uint32)
+        pages.view(np.uint32)[:] = on_host[:] = data
 
     def by_host(call: object, turns: range) -> float:
         """Taking the host's view, which some runtimes need, is left out of the time."""
