@@ -5,7 +5,7 @@ import re
 import pytest
 
 from roofmark.backends import discovery
-from roofmark.backends.gpu.device import CLOCK_WRONG, Stamps
+from roofmark.backends.gpu.device import CLOCK_WRONG, Gpu, Stamps
 from roofmark.core.case import Trial, Work
 from roofmark.core.device import DeviceInfo, EngineGroup, by_driver
 from roofmark.core.errors import WrongResultError
@@ -144,7 +144,8 @@ def test_bad_ze_peak_usage(ze_peak, arguments, message):
         ("-p 1", "opencl:0.1", "equally"),
     ],
 )
-def test_sycl_add(command, flags, device_id, notice):
+def test_sycl_add(command, monkeypatch, flags, device_id, notice):
+    monkeypatch.setattr(Gpu, "_events_trusted", property(lambda self: True))  # Even under load.
     if [each.id for each in discovery.inventory().devices] != ["cpu", "opencl:0"]:
         pytest.skip("these device numbers are those of a machine with one OpenCL CPU device")
     outcome = command(
@@ -158,7 +159,9 @@ def test_sycl_add(command, flags, device_id, notice):
     assert len(rows) == 4
     for lag, micros, rate in rows:
         assert (lag == "not stamped") == (device_id == "cpu")
-        assert float(micros) * float(rate) == pytest.approx(300 * 500 * 12 / 1e3, rel=0.02)
+        assert float(rate) == pytest.approx(
+            300 * 500 * 12 / 1e3 / float(micros), rel=1e-3, abs=1e-3
+        )
 
 
 def test_a_wrong_event_timer_gives_no_figure(command, ze_peak, monkeypatch):

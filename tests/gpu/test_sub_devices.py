@@ -9,6 +9,7 @@ import pytest
 
 from roofmark import InputError
 from roofmark.backends import address, discovery
+from roofmark.backends.gpu import device as gpu_device
 from roofmark.backends.opencl import device as opencl
 from roofmark.backends.opencl import families
 from roofmark.core.case import Target, Trial, Work
@@ -222,3 +223,16 @@ def test_both_ends_of_a_shared_copy_start_alike_in_their_pages(gpu, monkeypatch)
     monkeypatch.setattr(np, "copyto", lambda *ends: offsets.extend(e.ctypes.data for e in ends))
     shared.prepare(gpu, "host_to_shared", "host", 1 << 20, 0).call(0)
     assert (offsets[-1] - offsets[-2]) % 4096 == 0
+
+
+def test_a_delay_in_waking_up_does_not_condemn_the_event_timer(gpu, monkeypatch):
+    """The host wakes 15 ms late every time, as on a busy machine."""
+    opened, clock = discovery.open_device(gpu.info), [0.0]
+
+    def event_time(call, turns):
+        clock[0] += call(0) + 0.015
+        return call(0)
+
+    opened.spin, opened.event_time = lambda steps: lambda: steps * 1e-9, event_time
+    monkeypatch.setattr(gpu_device, "time", SimpleNamespace(perf_counter=lambda: clock[0]))
+    assert opened._events_trusted

@@ -70,7 +70,7 @@ def test_each_kind_of_usm_on_an_in_order_profiling_queue(gpu):
         "shared",
     ]
     assert gpu._queue.is_in_order
-    short, long = (gpu.stamps(gpu.spin(steps)) for steps in (1, 1 << 26))
+    short, long = (gpu._stamps(gpu.spin(steps)) for steps in (1, 1 << 26))
     assert short.waiting_s > 0
     assert long.running_s > 0
 

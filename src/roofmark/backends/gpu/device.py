@@ -260,6 +260,6 @@ class Gpu(ABC):
             elif abs(event_s / host_s - 1) < _CLOCK_TOLERANCE:
                 return True
             else:
-                misses += 1
+                steps, misses = 2 * steps, misses + 1  # A delay fades, and a wrong factor stays.
         self.info = replace(self.info, warnings=(*self.info.warnings, CLOCK_WRONG))
         return False
