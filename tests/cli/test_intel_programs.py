@@ -5,8 +5,9 @@ import re
 import pytest
 
 from roofmark.backends import discovery
+from roofmark.backends.gpu.device import CLOCK_WRONG, Gpu, Stamps
 from roofmark.core.case import Trial, Work
-from roofmark.core.device import DeviceInfo, by_driver
+from roofmark.core.device import DeviceInfo, EngineGroup, by_driver
 from roofmark.core.errors import WrongResultError
 from roofmark.workloads.elementwise import reference
 from roofmark.workloads.peak import cases
@@ -114,10 +115,10 @@ def test_the_figure_is_the_mean_of_the_iterations_after_the_warm_up(cpu):
         timed.append(turns)
         return sum(turns)
 
-    trial = Trial(lambda turn: None, list, list, lambda output, turn: None, Work(), timer=timer)
+    trial = Trial(timed.append, list, list, lambda output, turn: None, Work(), timer=timer)
     case = cases.PeakCase("made up", {}, lambda device: trial)
     assert Iterations(4, 2, False).measure(case, cpu)[1] == 3.5
-    assert timed == [range(2), range(2, 6)]
+    assert timed == [0, range(2), range(2, 6)]  # The first call is the check's, and is not timed.
 
 
 @pytest.mark.parametrize(
@@ -143,7 +144,8 @@ def test_bad_ze_peak_usage(ze_peak, arguments, message):
         ("-p 1", "opencl:0.1", "equally"),
     ],
 )
-def test_sycl_add(command, flags, device_id, notice):
+def test_sycl_add(command, monkeypatch, flags, device_id, notice):
+    monkeypatch.setattr(Gpu, "_events_trusted", property(lambda self: True))  # Even under load.
     if [each.id for each in discovery.inventory().devices] != ["cpu", "opencl:0"]:
         pytest.skip("these device numbers are those of a machine with one OpenCL CPU device")
     outcome = command(
@@ -157,7 +159,52 @@ def test_sycl_add(command, flags, device_id, notice):
     assert len(rows) == 4
     for lag, micros, rate in rows:
         assert (lag == "not stamped") == (device_id == "cpu")
-        assert float(micros) * float(rate) == pytest.approx(300 * 500 * 12 / 1e3, rel=0.02)
+        assert float(rate) == pytest.approx(
+            300 * 500 * 12 / 1e3 / float(micros), rel=1e-3, abs=1e-3
+        )
+
+
+def test_a_wrong_event_timer_gives_no_figure(command, ze_peak, monkeypatch):
+    opened = discovery.open_device(discovery.select(["opencl:0"])[0])
+    opened.event_time = lambda call, turns: 4 * opened.host_time(call, turns)
+    opened._stamps = lambda launch: Stamps(7.0, 7.0)
+    monkeypatch.setattr(discovery, "shared_device", lambda name: opened)
+    for outcome in (
+        command("compat", "sycl-add", "-x", "8"),
+        ze_peak("opencl:0", "-t", "kernel_lat"),
+    ):
+        assert outcome.status == 0
+        assert CLOCK_WRONG in outcome.err
+        assert "7000000" not in outcome.out
+
+
+def test_a_drivers_refusal_is_one_line(command, ze_peak, monkeypatch):
+    def refuse(name):
+        raise RuntimeError("planted")
+
+    monkeypatch.setattr(discovery, "shared_device", refuse)
+    for outcome in command("compat", "sycl-add"), ze_peak("opencl:0"):
+        assert (outcome.status, outcome.out) == (1, "")
+        assert outcome.err.endswith("roofmark: RuntimeError: planted\n")
+
+
+@pytest.mark.parametrize("level", ["memory", "L3+memory"])
+def test_a_bandwidth_that_is_not_of_memory_gets_a_warning(ze_peak, monkeypatch, level):
+    monkeypatch.setattr(DeviceInfo, "level", lambda *arguments: level)
+    outcome = ze_peak("opencl:0", "-t", "global_bw")
+    assert outcome.status == 0
+    assert outcome.err.count(f"ran from {level}") == 5 * (level != "memory")
+
+
+def test_under_explicit_scaling_the_engines_are_the_sub_devices(ze_peak, monkeypatch):
+    def groups(info):
+        return [EngineGroup("compute", 1 if info.partition else 4)]
+
+    monkeypatch.setattr(discovery, "engine_groups", groups)
+    assert ze_peak("opencl:0", "-q", "-x").out == "Group 0 (compute): 1 queues\n"
+    outcome = ze_peak("opencl:0", "-x", "-n", "2")
+    assert (outcome.status, outcome.out) == (2, "")
+    assert "group 0 of opencl:0.0 has 1" in outcome.err
 
 
 def test_sycl_add_prints_no_figure_for_a_wrong_sum(command, monkeypatch):

@@ -1,5 +1,6 @@
-"""Sub-devices, explicit scaling and engine groups. What no CPU runtime has is faked."""
+"""Sub-devices, explicit scaling, engines and queue depth. What no CPU runtime has is faked."""
 
+import time
 from types import SimpleNamespace
 
 import numpy as np
@@ -8,14 +9,15 @@ import pytest
 
 from roofmark import InputError
 from roofmark.backends import address, discovery
+from roofmark.backends.gpu import device as gpu_device
 from roofmark.backends.opencl import device as opencl
 from roofmark.backends.opencl import families
-from roofmark.core.case import Trial, Work
+from roofmark.core.case import Target, Trial, Work
 from roofmark.core.device import EngineGroup
 from roofmark.core.errors import WrongResultError
-from roofmark.probes.gpu import compute, transfer
+from roofmark.probes.gpu import compute, shared, transfer
 from roofmark.workloads import elementwise
-from roofmark.workloads.peak import scaling
+from roofmark.workloads.peak import benchmark, scaling
 
 
 @pytest.fixture
@@ -117,6 +119,18 @@ def test_explicit_scaling_from_the_command_line(command, parts):
     assert (outcome.status, "cpu has none" in outcome.err) == (2, True)
 
 
+def test_a_host_copy_keeps_its_own_timer_under_explicit_scaling(parts):
+    """The timer over all queues would count the mapping of shared memory too."""
+    whole = discovery.shared_device("opencl:0")
+    target = Target(whole.info, whole.info.threads, room_bytes=1 << 20)
+    counts = {
+        case.params["copier"]: case.prepare(whole).ours().metrics.get("sub_devices", 1)
+        for case in benchmark.plan(target, ["transfer_bw"], explicit_scaling=True)
+        if "copier" in case.params
+    }
+    assert counts == {"device": len(parts), "host": 1}
+
+
 def test_the_raw_device_query_agrees_with_pyopencl():
     handle = opencl._handles()[0]
     assert families.device_info(handle, cl.device_info.NAME) == handle.name.encode() + b"\0"
@@ -165,3 +179,60 @@ def test_a_copy_group_carries_transfers_in_order_with_kernels(intel_queues):
     assert (kernel.command_queue, copy.command_queue) == (gpu._queue, gpu._copier)
     assert copy.profile.start >= kernel.profile.end
     assert after == gpu.to_host(gpu._spin_state, np.uint32) != before
+
+
+@pytest.mark.parametrize(("launches", "batches"), [(1, [256, 44]), (100, [2] * 3), (300, [1] * 2)])
+def test_a_batch_is_bounded_by_its_launches(gpu, launches, batches):
+    opened, seen = discovery.open_device(gpu.info), []
+    opened._events_trusted, event_time = True, opened.event_time
+    opened.event_time = lambda call, turns: seen.append(len(turns)) or event_time(call, turns)
+    with opened.active():
+        spin, made = opened.spin(1), []
+
+        def call(turn):
+            made.append(turn)
+            for _ in range(launches):
+                spin()
+
+        opened.time(call, range(1))
+        opened.time(call, range(1, 1 + sum(batches)))
+    assert seen[1:] == batches
+    assert made == list(range(1 + sum(batches)))
+
+
+def test_the_head_start_covers_every_launch_of_a_call(gpu):
+    """The host takes at least 10 ms over this call, which is 50 us for each launch."""
+    opened, steps = discovery.open_device(gpu.info), []
+    opened._events_trusted, opened._spin_step_s = True, 1e-6
+    with opened.active():
+        launch, spin = opened.spin(1), opened.spin
+        opened.spin = lambda count: steps.append(count) or spin(count)
+
+        def call(turn):
+            time.sleep(0.01)
+            for _ in range(200):
+                launch()
+
+        for turn in range(3):
+            opened.time(call, range(turn, turn + 1))
+    assert steps[-1] >= 10_000
+
+
+def test_both_ends_of_a_shared_copy_start_alike_in_their_pages(gpu, monkeypatch):
+    offsets = []
+    monkeypatch.setattr(np, "copyto", lambda *ends: offsets.extend(e.ctypes.data for e in ends))
+    shared.prepare(gpu, "host_to_shared", "host", 1 << 20, 0).call(0)
+    assert (offsets[-1] - offsets[-2]) % 4096 == 0
+
+
+def test_a_delay_in_waking_up_does_not_condemn_the_event_timer(gpu, monkeypatch):
+    """The host wakes 15 ms late every time, as on a busy machine."""
+    opened, clock = discovery.open_device(gpu.info), [0.0]
+
+    def event_time(call, turns):
+        clock[0] += call(0) + 0.015
+        return call(0)
+
+    opened.spin, opened.event_time = lambda steps: lambda: steps * 1e-9, event_time
+    monkeypatch.setattr(gpu_device, "time", SimpleNamespace(perf_counter=lambda: clock[0]))
+    assert opened._events_trusted

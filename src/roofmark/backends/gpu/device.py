@@ -34,7 +34,7 @@ CLOCK_WRONG = (
 _CLOCK_CHECK_S = 0.02
 _CLOCK_TOLERANCE = 0.1
 _USUAL_CALL_S = 20e-6  # The host's cost for a call that has not been seen yet.
-_LONGEST_CALL_S = 100e-6  # A call that takes the host longer is waiting for the device.
+_LONGEST_LAUNCH_S = 100e-6  # A call that takes the host longer for each is waiting for the device.
 _HEAD_START = 1.5
 _MAX_QUEUED = 256  # A driver may block the host when more than some hundreds of launches wait.
 
@@ -87,8 +87,9 @@ class Gpu(ABC):
         self._lock = threading.RLock()
         self._programs: dict[Source, Any] = {}
         self._kernels: dict[tuple[Source, str], Kernel] = {}
-        self._events_trusted: bool | None = None
         self._call_s: dict[int, float] = {}
+        self._call_launches: dict[int, int] = {}
+        self._launches = 0  # Of the batch being timed. A back end counts each one.
 
     def active(self) -> AbstractContextManager[object]:
         """The calling thread may use the device while this is entered. Threads take turns."""
@@ -133,8 +134,7 @@ class Gpu(ABC):
     def event_time(self, call: Callable[[int], object], turns: range) -> float:
         """Seconds between device events around these calls, queued before the first may start."""
 
-    def stamps(self, launch: Launch) -> Stamps | None:
-        """Make one launch and wait for it, if the runtime stamps when it was submitted."""
+    def _stamps(self, launch: Launch) -> Stamps | None:
         return None
 
     def flush(self) -> None:  # noqa: B027
@@ -191,16 +191,20 @@ class Gpu(ABC):
         self.poison(self._flush_buffer)
 
     def time(self, call: Callable[[int], object], turns: range) -> float:
-        if self._events_trusted is None:
-            self._events_trusted = self._events_match_host()
-            if not self._events_trusted:
-                self.info = replace(self.info, warnings=(*self.info.warnings, CLOCK_WRONG))
         if not self._events_trusted:
             return self.host_time(call, turns)
-        batches = (
-            turns[first : first + _MAX_QUEUED] for first in range(0, len(turns), _MAX_QUEUED)
-        )
-        return sum(self.event_time(call, batch) for batch in batches)
+        seconds = 0.0
+        while turns:
+            batch = turns[: max(1, _MAX_QUEUED // self._call_launches.get(id(call), 1))]
+            self._launches = 0
+            seconds += self.event_time(call, batch)
+            self._call_launches[id(call)] = max(1, self._launches // len(batch))
+            turns = turns[len(batch) :]
+        return seconds
+
+    def stamps(self, launch: Launch) -> Stamps | None:
+        """Make one launch and wait for it, if a sound event timer stamps its submission."""
+        return self._stamps(launch) if self._events_trusted else None
 
     def host_time(self, call: Callable[[int], object], turns: range) -> float:
         self.finish()
@@ -223,9 +227,10 @@ class Gpu(ABC):
         delay = self.spin(int(head_start_s / self._spin_step_s))
         self.finish()
         delay()
-        started = time.perf_counter()
+        self._launches, started = 0, time.perf_counter()
         yield
-        self._call_s[id(call)] = min(_LONGEST_CALL_S, (time.perf_counter() - started) / calls)
+        longest_s = _LONGEST_LAUNCH_S * max(calls, self._launches)
+        self._call_s[id(call)] = min(longest_s, time.perf_counter() - started) / calls
 
     @cached_property
     def _spin_step_s(self) -> float:
@@ -241,7 +246,8 @@ class Gpu(ABC):
     def _flush_buffer(self) -> Buffer:
         return self.allocate(2 * self.info.caches[-1].size_bytes)
 
-    def _events_match_host(self) -> bool:
+    @cached_property
+    def _events_trusted(self) -> bool:
         """Time a long kernel both ways. The host's figure also holds any delay in waking up."""
         steps, misses = 1 << 10, 0
         while misses < 5:
@@ -254,5 +260,6 @@ class Gpu(ABC):
             elif abs(event_s / host_s - 1) < _CLOCK_TOLERANCE:
                 return True
             else:
-                misses += 1
+                steps, misses = 2 * steps, misses + 1  # A delay fades, and a wrong factor stays.
+        self.info = replace(self.info, warnings=(*self.info.warnings, CLOCK_WRONG))
         return False

@@ -20,7 +20,9 @@ from roofmark.backends.sycl import spirv
 from roofmark.core.device import DeviceInfo
 from roofmark.core.errors import CannotRunError
 
-_OPTIONS = "-cl-std=CL1.2 -cl-fp32-correctly-rounded-divide-sqrt"
+# SPIR-V does not carry this choice, so the driver that finishes the build must be told too.
+_ROUNDING = "-cl-fp32-correctly-rounded-divide-sqrt"
+_OPTIONS = f"-cl-std=CL1.2 {_ROUNDING}"
 _ALIGNMENT = 256
 
 
@@ -75,7 +77,12 @@ class SyclGpu(Gpu):
 
     def bind(self, kernel: Kernel, groups: int, group_size: int, *arguments: Argument) -> Launch:
         call = kernel.handle, list(map(_argument, arguments)), [groups * group_size], [group_size]
-        return lambda: self._note(self._queue.submit_async(*call), arguments)
+
+        def launch() -> Any:
+            self._launches += 1
+            return self._note(self._queue.submit_async(*call), arguments)
+
+        return launch
 
     def finish(self) -> None:
         self._queue.wait()
@@ -95,7 +102,7 @@ class SyclGpu(Gpu):
             return 0.0
         return float(events[-1].profiling_info_end - events[0].profiling_info_start) / 1e9
 
-    def stamps(self, launch: Launch) -> Stamps:
+    def _stamps(self, launch: Launch) -> Stamps:
         self.finish()
         event: Any = launch()
         self.finish()
@@ -119,7 +126,7 @@ class SyclGpu(Gpu):
         try:
             if self.from_spirv:
                 module = spirv.build(source, self.traits, _OPTIONS)
-                return dpctl.program.create_program_from_spirv(self._queue, module)
+                return dpctl.program.create_program_from_spirv(self._queue, module, _ROUNDING)
             return dpctl.program.create_program_from_source(self._queue, source.text(), _OPTIONS)
         except dpctl.program.SyclProgramCompilationError as error:
             raise RuntimeError(
