@@ -26,7 +26,13 @@ typedef long i64;
 typedef ulong u64;
 typedef float f32;
 
+#ifdef CPU_DEVICE
+/* Kernels choose their own vectors for a CPU. Unless it is told so, Intel's runtime also vectorises
+ * across work-items, which turns streams into gathers. */
+#define KERNEL __kernel __attribute__((vec_type_hint(float8))) void
+#else
 #define KERNEL __kernel void
+#endif
 #define FUNCTION static inline
 #define GLOBAL __global
 #define SHARED __local
