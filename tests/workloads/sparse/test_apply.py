@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from roofmark import InputError
 from roofmark.backends.cpu import memory
 from roofmark.workloads import sparse
-from roofmark.workloads.sparse import algebra, api, on_cpu, reference
+from roofmark.workloads.sparse import algebra, api, loops, on_cpu, reference
 from roofmark.workloads.sparse.expression import NAMED
 from tests.workloads.sparse import dense
 
@@ -21,6 +21,7 @@ BINARY = sorted(
     key=str,
 )
 ONE = sparse.Tensor([[0]], [1.0], (3,))
+OFFSET = 0
 WHOLE = sparse.Tensor([[0]], np.array([-1], "i1"), (3,))
 
 
@@ -126,6 +127,7 @@ def test_the_algebra_follows_the_function_and_the_fills(function, fills, expecte
         lambda a, b, c: (a > b) & (c != 0),
         lambda a, b, c: 1 / (a * b) - np.maximum(c, 0.5),
         lambda a, b, c: b,
+        lambda a, b, c: np.where(a > b, np.clip(c, -1, 2), 0),
         lambda a, b, c: scipy.special.xlogy(a, c),
     ],
 )
@@ -159,6 +161,26 @@ def test_a_function_that_branches_is_compiled():
             x, y = a.to_numpy(), b.to_numpy()
             expected = np.where(x > y, np.sqrt(abs(x)), 1)
         dense.assert_is(sparse.apply(larger_root, a, b, threads=2), expected)
+
+
+def test_a_compiled_function_follows_the_variables_that_it_reads(monkeypatch):
+    scale, table = 2.0, np.ones(1)
+
+    def scaled(x):
+        return x * scale * table[0] + OFFSET if x else 0.0
+
+    assert sparse.apply(scaled, ONE).data.tolist() == [2]
+    scale = 3.0
+    assert sparse.apply(scaled, ONE).data.tolist() == [3]
+    for change in (lambda: table.fill(2), lambda: monkeypatch.setitem(globals(), "OFFSET", 1)):
+        before = loops._captured(scaled)
+        assert loops._captured(scaled) == before
+        change()
+        assert loops._captured(scaled) != before
+
+
+def test_the_cpu_by_its_number():
+    assert sparse.apply(np.add, ONE, ONE, device="cpu:0").data.tolist() == [2]
 
 
 def test_an_exception_in_a_compiled_function_is_reported():

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from roofmark.backends import discovery
 from roofmark.backends.cpu import pool
+from roofmark.backends.gpu.device import Gpu
 from roofmark.core.errors import InputError
 from roofmark.workloads.sparse import expression, on_cpu, on_gpu
 from roofmark.workloads.sparse.expression import NAMED, Call, Function, Operand
@@ -29,10 +31,11 @@ def apply(
     roots, leaves = trace(function, operands)
     if len(shapes := dict.fromkeys(tensor.shape for tensor in tensors)) > 1:
         raise InputError(f"the shapes {' and '.join(map(str, shapes))} differ")
+    chosen = None if device == "cpu" else discovery.shared_device(device)
     results = tuple(
-        on_cpu.run(root, leaves, tensors, threads)
-        if device == "cpu"
-        else on_gpu.run(root, tensors, device)
+        on_gpu.run(root, tensors, chosen)
+        if isinstance(chosen, Gpu)
+        else on_cpu.run(root, leaves, tensors, threads)
         for root in roots
     )
     return results if len(results) > 1 else results[0]

@@ -86,9 +86,7 @@ def trace(function: Function, arguments: Sequence[Any]) -> tuple[Call, ...]:
     except InputError:
         raise
     except Exception:
-        nodes = tuple(x if isinstance(x, Node) else Constant(_scalar(x)) for x in arguments)
-        compiled = loops.compiled(function, tuple(node.dtype for node in nodes))
-        return (Call(compiled.evaluate([node.fill for node in nodes]), compiled, nodes),)
+        return (_compiled_call(function, arguments),)
     results = answer if isinstance(answer, tuple) else (answer,)
     if not results or not all(isinstance(each, _Symbol) for each in results):
         raise InputError("the function must return a value computed from its operands")
@@ -96,6 +94,22 @@ def trace(function: Function, arguments: Sequence[Any]) -> tuple[Call, ...]:
         node if isinstance(node := each.node, Call) else Call(node.fill, None, (node,))
         for each in results
     )
+
+
+def _compiled_call(function: Function, given: Sequence[Any]) -> Call:
+    nodes = tuple(x if isinstance(x, Node) else Constant(_scalar(x)) for x in given)
+    compiled = loops.compiled(function, tuple(node.dtype for node in nodes))
+    return Call(compiled.evaluate([node.fill for node in nodes]), compiled, nodes)
+
+
+def _where_call(condition: Any, *choices: Any) -> Call:
+    dtype = np.result_type(*(x.dtype if isinstance(x, Node) else x for x in choices))
+    with np.errstate(all="ignore"):
+        return _compiled_call(_where, (_truth(condition), *(_cast(x, dtype) for x in choices)))
+
+
+def _where(condition: bool, chosen: Any, otherwise: Any) -> Any:
+    return chosen if condition else otherwise
 
 
 def ufunc_call(ufunc: np.ufunc, given: Sequence[Any]) -> tuple[Call, ...]:
@@ -174,10 +188,25 @@ class _Symbol(NDArrayOperatorsMixin):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
         if method != "__call__" or options:
             return NotImplemented
-        nodes = ufunc_call(ufunc, [x.node if isinstance(x, _Symbol) else x for x in inputs])
+        nodes = ufunc_call(ufunc, _unwrapped(inputs))
         return tuple(map(_Symbol, nodes)) if ufunc.nout > 1 else _Symbol(nodes[0])
+
+    def __array_function__(
+        self, function: Function, kinds: Any, inputs: Sequence[Any], options: Any
+    ) -> Any:
+        if options or len(inputs) != 3 or function not in (np.where, np.clip):
+            return NotImplemented
+        if function is np.where:
+            return _Symbol(_where_call(*_unwrapped(inputs)))
+        value, low, high = inputs
+        value = value if low is None else np.maximum(value, low)
+        return value if high is None else np.minimum(value, high)
 
     def _needs_a_value(self, *arguments: Any, **options: Any) -> NoReturn:
         raise TypeError("a symbol has no value")
 
-    __bool__ = __array__ = __array_function__ = _needs_a_value
+    __bool__ = __array__ = _needs_a_value
+
+
+def _unwrapped(inputs: Sequence[Any]) -> list[Any]:
+    return [each.node if isinstance(each, _Symbol) else each for each in inputs]

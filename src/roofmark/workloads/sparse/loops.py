@@ -4,10 +4,12 @@ That is `void loop(char **arrays, npy_intp *count, npy_intp *strides, void *data
 NumPy's, so they give its results to the bit at its vector speed, and cost no compilation.
 """
 
+import contextlib
 import ctypes
 import functools
+import hashlib
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -121,8 +123,41 @@ class Compiled:
             raise InputError(f"{self.name} raised {error!r} on the fill values") from error
 
 
-@functools.lru_cache(maxsize=64)
 def compiled(function: Callable[..., Any], dtypes: tuple[DType, ...]) -> Compiled:
+    """Numba freezes what a function reads from outside, so a change there compiles it again."""
+    return _compiled(function, dtypes, _captured(function))
+
+
+def _captured(function: Callable[..., Any]) -> Hashable:
+    if not inspect.isfunction(function):
+        return None
+    codes, names = [function.__code__], set[str]()
+    for code in codes:
+        codes += filter(inspect.iscode, code.co_consts)
+        names.update(code.co_names)
+
+    def frozen(value: Any, within: tuple[Any, ...]) -> Hashable:
+        if isinstance(value, tuple):
+            return tuple(frozen(each, within) for each in value)
+        if isinstance(value, np.ndarray | np.generic):
+            return value.dtype, value.shape, hashlib.sha256(value.tobytes()).digest()
+        if isinstance(value, int | float | complex | str):
+            return repr(value)  # 1 is not 1.0, nor 0.0 -0.0.
+        if inspect.ismodule(value) and value not in within:
+            return frozen(tuple(map(vars(value).get, sorted(names))), (*within, value))
+        return value if isinstance(value, Hashable) else None
+
+    outer = [*map(function.__globals__.get, sorted(names)), function.__defaults__]
+    for cell in function.__closure__ or ():
+        with contextlib.suppress(ValueError):  # It is not bound yet.
+            outer.append(cell.cell_contents)
+    return frozen(tuple(outer), ())
+
+
+@functools.lru_cache(maxsize=64)
+def _compiled(
+    function: Callable[..., Any], dtypes: tuple[DType, ...], captured: Hashable
+) -> Compiled:
     """Never kept on disk: nothing would tell when the user's code had changed."""
     name, last = getattr(function, "__name__", "the function"), len(dtypes) - 1
     inner = numba.njit(function, error_model="numpy") if inspect.isfunction(function) else function

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from roofmark.backends import discovery
 from roofmark.backends.gpu.device import Argument, Buffer, Gpu, Kernel, Launch
 from roofmark.core.errors import CannotRunError, InputError
 from roofmark.workloads.sparse import algebra, gpu_kernel, keys
@@ -25,10 +24,8 @@ class Columns(NamedTuple):
     values: Buffer
 
 
-def run(root: Call, tensors: Sequence[Tensor], device_name: str) -> Tensor:
+def run(root: Call, tensors: Sequence[Tensor], device: Gpu) -> Tensor:
     """The operands are copied to the device, and the result back."""
-    device = discovery.shared_device(device_name)
-    assert isinstance(device, Gpu)
     with device.active():
         try:
             merge = Merge(device, root, tensors)
