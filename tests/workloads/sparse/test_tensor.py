@@ -27,6 +27,11 @@ def test_uint8_coordinates_do_not_overflow_and_nothing_is_shared():
     assert ((tensor + tensor).coords.tolist(), tensor.data.tolist()) == ([[0, 24], [3, 24]], [1, 2])
 
 
+def test_booleans_are_stored_as_0_or_1():
+    tensor = sparse.Tensor([[0, 1, 2]], np.array([2, 0, 255], np.uint8).view(bool), (3,))
+    assert tensor.data.view(np.uint8).tolist() == [1, 0, 1]
+
+
 @pytest.mark.parametrize(("fill", "nnz"), [(0, 3), (-0.0, 3), (np.nan, 5), (1.5, 5)])
 def test_to_and_from_numpy(fill, nnz):
     tensor = sparse.Tensor.from_numpy(DENSE, fill)
@@ -62,6 +67,8 @@ def test_to_and_from_pydata(kind):
         (lambda: sparse.Tensor([[0]], [1], (3,), 0.5), "fill_value"),
         (lambda: sparse.Tensor([[0]], [1], (2**62,)).to_numpy(), "dense array needs"),
         (lambda: sparse.Tensor([[0]], [1], (3,), 1).to_scipy(), "this fill is 1"),
+        (lambda: sparse.Tensor([[0]], [1.0], (3,), np.complex128(1j)), "fill_value"),
+        (lambda: sparse.Tensor([[0]], [1], (3,)).astype("nope"), "cannot cast"),
         (lambda: sparse.Tensor.from_scipy(DENSE), "expected a SciPy"),
         (lambda: sparse.Tensor.from_pydata(DENSE), "expected a pydata"),
         (lambda: np.add.reduce(sparse.Tensor([[0]], [1], (3,))), "plain call"),

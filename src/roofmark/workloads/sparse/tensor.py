@@ -132,7 +132,10 @@ class Tensor(NDArrayOperatorsMixin):
         )  # fmt: skip
 
     def astype(self, dtype: DTypeLike) -> Self:
-        data = _values(self._data.astype(dtype), self.nnz)
+        try:
+            data = _values(self._data.astype(dtype), self.nnz)
+        except TypeError as error:
+            raise InputError(f"cannot cast to {dtype!r}: {error}") from error
         return self._from_keys(self._keys, data, self.shape, self._fill.astype(data.dtype))
 
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **options: Any) -> Any:
@@ -191,14 +194,17 @@ def _values(data: ArrayLike, count: int) -> NDArray[Any]:
     values = as_array(data, "data")
     if values.shape != (count,) or values.dtype.kind not in "biufc":
         raise InputError(f"data must be {count} numbers, not {values.dtype}{list(values.shape)}")
+    if values.dtype == bool:  # A view of bytes may hold any, and the kernels need 0 or 1.
+        return values.view(np.uint8).astype(bool)
     return values.astype(values.dtype.newbyteorder("="))
 
 
 def _fill(value: Any, dtype: np.dtype[Any]) -> Any:
     try:
-        fill = dtype.type(value)
+        fill = dtype.type(value if dtype.kind == "c" else np.real(value))
         if (
             np.ndim(fill) == 0
+            and (dtype.kind == "c" or np.imag(value) == 0)
             and not isinstance(value, str | None)
             and (dtype.kind in "fc" or fill == value)
         ):
