@@ -6,7 +6,7 @@ import pytest
 
 from roofmark import InputError
 from roofmark.workloads import sparse
-from roofmark.workloads.sparse import text, tns
+from roofmark.workloads.sparse import sources, text, tns
 
 CLEAN = "1 1 2 1.5\n2 3 1 -4\n2 3 4 0.25\n"
 FORMS = {
@@ -76,6 +76,8 @@ def test_duplicates_are_added_and_reported(read):
         ("x 1 1\n1 2 1\n", "line 1: 'x' is not a number"),
         (gzip.compress(CLEAN.encode(), mtime=0), "name it .gz"),
         ("1 1 0,5\n", "line 1: .* decimals with a point"),
+        ('1,2\n2,"3,5"\n', "line 2: .* decimals with a point"),
+        ("NaN NaN 3\n1 1 1\n", "line 1: index 'NaN'"),
         ("1;1;0,5\n", "line 1: .* decimals with a point"),
         ("2\n3 3\n4 1 1\n", "line 3: .* outside the header's shape"),
         ("2 5\n3 3\n1 1 1\n", "declares 5 entries, but there are 1"),
@@ -168,6 +170,7 @@ def test_mirrored_matrices(read, kind, entry, values):
         ("real", "integer", "line 4: by the header, 3 fields here are plain integers"),
         ("1 3 1.5", "1 3.0 1.5", "line 4: by the header, 2 fields"),
         ("1.5", "1_5", "line 4: '1_5' is not a number"),
+        (MATRIX, "%%MatrixMarket matrix array real symmetric\n2 2\n1\n2\n", "declares 3 entries"),
         ("real", "quaternion", "line 1: expected words"),
         ("general", "symmetric", "line 3: a symmetric matrix must be square"),
     ],
@@ -227,6 +230,24 @@ def test_a_failed_write_keeps_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="No space left"):
         sparse.write(path, tensor)
     assert [(each, each.read_text()) for each in tmp_path.iterdir()] == [(path, "2 3 1\n")]
+
+
+@pytest.mark.parametrize(
+    ("kind", "listed", "values"),
+    [("symmetric", "1\n2\n3", [1, 2, 2, 3]), ("skew-symmetric", "4", [-4, 4])],
+)
+def test_a_mirrored_array_lists_a_triangle(read, kind, listed, values):
+    assert read(f"%%MatrixMarket matrix array real {kind}\n2 2\n{listed}\n", "m.mtx")[2] == values
+
+
+@pytest.mark.parametrize("name", ["a\0b", "a" * 5000], ids=["null", "long"])
+def test_a_name_that_no_file_can_have(tmp_path, name):
+    with pytest.raises(InputError):
+        sparse.read(tmp_path / name)
+    with pytest.raises(InputError):
+        sparse.write(tmp_path / name, sparse.Tensor([[0]], [1], (1,)))
+    with pytest.raises(InputError, match="not a file"):
+        sources.locate(name)
 
 
 def test_a_pipe_is_refused(tmp_path):

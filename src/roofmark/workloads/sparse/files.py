@@ -54,6 +54,11 @@ def replacing(path: Path) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
+def is_file(path: str | Path) -> bool:
+    """`Path.is_file` raises for a name that is too long, or in a folder that is closed to us."""
+    return os.path.isfile(path)  # noqa: PTH113
+
+
 def is_matrix_market(path: Path) -> bool:
     return path.name.lower().removesuffix(".gz").endswith(".mtx")
 
@@ -83,12 +88,13 @@ def duplicates_notice(path: object, count: int) -> str:
 
 
 def _checked(given: object, index_base: int) -> Path:
-    if not isinstance(given, str | os.PathLike):
+    if not isinstance(given, str | os.PathLike) or "\0" in str(given):
         raise InputError(f"path must be a file's name, not {given!r}")
     if index_base not in (0, 1):
         raise InputError(f"index_base must be 0 or 1, not {index_base!r}")
     path = Path(given)
-    if path.exists() and not path.is_file():  # It is read more than once, or replaced.
+    # It is read more than once, or replaced.
+    if os.path.exists(path) and not is_file(path):  # noqa: PTH110
         raise InputError(f"{path} is not a regular file")
     if index_base != 1 and is_matrix_market(path):
         raise InputError(f"{path}: a Matrix Market file's indices count from 1")

@@ -47,7 +47,7 @@ def in_taco_folder(*parts: str) -> Path | None:
 
 def find(name: str) -> Path | None:
     places = in_taco_folder("FROSTT", f"{name}.tns"), _cached(name)
-    return next((path for path in places if path and path.is_file()), None)
+    return next((path for path in places if path and files.is_file(path)), None)
 
 
 def download(name: str) -> Path:

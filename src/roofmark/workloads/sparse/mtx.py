@@ -48,8 +48,8 @@ def read(path: Path, name: str) -> tuple[Tensor, int]:
         real = 0 if "integer" in words[2] else values
         checked.write(_plain("\n".join(run), first, indices + values - real, real))
         host.require(count * _ENTRY_BYTES, f"reading {name}")
-    wanted = declared[2] if indices else declared[0] * declared[1]
-    if count != wanted if indices or words[3] == "general" else 4 * count + 1 < wanted:
+    wanted = declared[2] if indices else _array_entries(declared[0], declared[1], words[3])
+    if count != wanted:
         raise InputError(f"line {size_line} declares {wanted} entries, but there are {count}")
     if not wanted:
         return Tensor([[], []], [], declared[:2]), 0
@@ -62,6 +62,13 @@ def read(path: Path, name: str) -> tuple[Tensor, int]:
     if isinstance(matrix, np.ndarray):
         return (tensor := Tensor.from_numpy(matrix)), tensor.nnz
     return Tensor.from_scipy(matrix), matrix.nnz
+
+
+def _array_entries(rows: int, columns: int, symmetry: str) -> int:
+    """A mirrored array lists a triangle, and a skew one leaves out the diagonal too."""
+    if symmetry == "general":
+        return rows * columns
+    return rows * (rows - 1 if symmetry == "skew-symmetric" else rows + 1) // 2
 
 
 def _plain(lines: str, first_line: int, whole: int, real: int) -> bytes:

@@ -64,10 +64,10 @@ Source = File | StandIn | Random
 
 def locate(tensor: str) -> Path | None:
     """A file of that name, or else the FROSTT tensor."""
-    if Path(tensor).is_file():
+    if files.is_file(tensor):
         return Path(tensor)
     if tensor.lower() not in frostt.KNOWN:
-        raise InputError(f"{tensor} is not a file; check the path")
+        raise InputError(f"{tensor} is not a file; check the path and its permissions")
     return frostt.find(tensor.lower())
 
 

@@ -16,6 +16,7 @@ from roofmark.core.errors import InputError
 
 _COMMENT = re.compile(r"#.*|^[ \t]*(?:;|%(?!%?matrixmarket)).*", re.M | re.I)
 _EMPTY_FIELD = re.compile(r"(?:^|[,;])[ \t]*[,;][ \t]*[^\s,;]", re.M)
+_QUOTED_COMMA = re.compile(r'(?<![^\s,;])"[-+]?[\d.]+,\d[^"\n]*"')
 _CHUNK_CHARS = 1 << 21
 _MAX_LINE_CHARS = 1 << 16
 
@@ -57,6 +58,8 @@ def _cleaned(text: str, first_line: int) -> str:
     if ("," in text or ";" in text) and (gap := _EMPTY_FIELD.search(text)):
         line = first_line + text.count("\n", 0, gap.start())
         raise InputError(f"line {line}: a field is empty")
+    if '"' in text and (quoted := _QUOTED_COMMA.search(text)):
+        number(quoted[0], first_line + text.count("\n", 0, quoted.start()))  # It raises.
     text = text.replace(";", " ").replace('"', "")
     if "," in text and not re.search(r"[\d.][ \t]+[-+.\d]", text):
         return text.replace(",", " ")

@@ -17,7 +17,7 @@ from roofmark.core.verify import blocks
 from roofmark.workloads.sparse import keys, text
 from roofmark.workloads.sparse.tensor import Tensor
 
-_NUMBER = re.compile(r"[+-]?\.?\d.*")
+_NUMBER = re.compile(r"[+-]?(?:\.?\d.*|nan|inf|na)", re.I)
 _ENTRY_BYTES = 56  # Packing and sorting need this much more than the parsed lines.
 
 
