@@ -8,13 +8,16 @@ import numpy as np
 import pytest
 
 from roofmark import InputError
+from roofmark.cli import sparse as cli_sparse
 from roofmark.core import progress
+from roofmark.core.case import Work
 from roofmark.core.errors import CannotRunError, WrongResultError
 from roofmark.workloads import sparse
 from roofmark.workloads.sparse import (
     benchmark,
     frostt,
     generate,
+    peers,
     problems,
     reference,
     sources,
@@ -78,6 +81,15 @@ def test_every_case_and_peer_is_right_or_says_why_not(cpu, op, shift, monkeypatc
     else:
         with pytest.raises(CannotRunError, match=f"has no {op}"):
             problem.peers["scipy"]()
+
+
+@pytest.mark.parametrize("shape", [(800, 800), frostt.KNOWN["uber-pickups"].shape])
+def test_a_gpu_peer_gets_many_short_rows(shape):
+    a, b = generate.operands(generate.uniform(shape, 6400, 0), "add", "all")
+    fold = peers.ShortRows(peers.Task("add", (a, b), 1, None, Work(items=12_800)))
+    left, right = fold.matrix(a), fold.matrix(b)
+    assert (left.shape[0], left.indices.dtype) == (200, np.int32)
+    reference.check(fold.tensor(left + right), reference.apply(np.add, a, b))
 
 
 def test_files_and_a_random_matrix_beside_scipy(measure, data):
@@ -160,9 +172,9 @@ def test_a_name_is_downloaded_only_when_asked_and_only_once(served, command, mea
     outcome = command("sparse", "nips")
     assert (outcome.status, served["paths"]) == (2, [])
     assert "add --download" in outcome.err
-    for _ in range(2):
-        (row,) = measure("sparse", "nips", "--download", "--op", "add")
-        assert (row["params"]["tensor"], row["items"], row["verified"]) == ("nips", 6, True)
+    (row,) = measure("sparse", "nips", "--download", "--op", "add")
+    assert (row["params"]["tensor"], row["items"], row["verified"]) == ("nips", 6, True)
+    cli_sparse.sparse(["nips"], download=True)
     assert served["paths"] == ["/nips/nips.tns.gz"]
     assert [each.name for each in (tmp_path / "cache").iterdir()] == ["nips.tns.gz"]
 

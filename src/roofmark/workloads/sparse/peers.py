@@ -16,6 +16,8 @@ from roofmark.workloads.sparse import keys
 from roofmark.workloads.sparse.expression import NAMED
 from roofmark.workloads.sparse.tensor import Tensor
 
+_ROW_ENTRIES = 32  # A warp's worth.
+
 
 @dataclass(frozen=True)
 class Task:
@@ -58,8 +60,7 @@ def cupy_csr(device: Any, task: Task) -> Trial:
         raise CannotRunError("CuPy is missing; install cupy-cuda13x or cupy-cuda12x") from error
     if task.op not in ("add", "multiply") or task.operands[0].dtype.kind != "f":
         raise CannotRunError(f"CuPy's CSR has no {task.op} of {task.operands[0].dtype}")
-    if (fold := _Fold(task)).index != np.int32:
-        raise CannotRunError("this shape does not fold to CuPy's 32-bit indices")
+    fold = ShortRows(task)
     cupy.cuda.Device(device.number).use()
     cupy.cuda.ExternalStream(device.stream, device.number).use()
     return _trial(
@@ -102,6 +103,36 @@ def _trial(
     return trials.allocating(call, check, task.work, {"library": library})
 
 
+def _require_csr(task: Task) -> None:
+    entry_bytes = 48 + 8 * task.operands[0].ndim + 16 * task.copies
+    host.require(task.work.items * entry_bytes, "a CSR copy of the tensors")
+
+
+class ShortRows:
+    """The cells in order, cut into many rows: a GPU's CSR kernels share out work by the row."""
+
+    def __init__(self, task: Task) -> None:
+        self._shape, entries = task.operands[0].shape, task.work.items
+        cells, most = math.prod(self._shape), np.iinfo(np.int32).max
+        rows = max(entries // (len(task.operands) * _ROW_ENTRIES), -(-cells // most))
+        if rows > 2 * entries or max(rows, entries) > most:
+            raise CannotRunError("this shape does not fold to CuPy's 32-bit indices")
+        _require_csr(task)
+        self._dims = rows, -(-cells // rows)
+
+    def matrix(self, tensor: Tensor) -> Any:
+        import scipy.sparse
+
+        cells = np.ravel_multi_index(tuple(keys.unpack(tensor._keys, self._shape)), self._shape)
+        places = tuple(each.astype(np.int32) for each in np.divmod(cells, self._dims[1]))
+        return scipy.sparse.csr_array((tensor.data, places), self._dims)
+
+    def tensor(self, matrix: Any) -> Tensor:
+        found = matrix.tocoo()
+        cells = found.row.astype(np.int64) * self._dims[1] + found.col
+        return Tensor(np.unravel_index(cells, self._shape), found.data, self._shape)
+
+
 class _Fold:
     """The first modes make the rows: few, but enough for 32-bit columns if rows stay long."""
 
@@ -116,10 +147,8 @@ class _Fold:
         )
         if not (fold := next(folds, None)):
             raise CannotRunError("this shape does not fold to a CSR matrix")
-        host.require(
-            entries * (48 + 8 * len(shape) + 16 * task.copies), "a CSR copy of the tensors"
-        )
-        self._shape, (self._modes, self.index) = shape, fold
+        _require_csr(task)
+        self._shape, (self._modes, self._index) = shape, fold
         self._dims = (1, *shape[: self._modes]), shape[self._modes :]
 
     def matrix(self, tensor: Tensor) -> Any:
@@ -127,7 +156,7 @@ class _Fold:
 
         coords = keys.unpack(tensor._keys, tensor.shape)
         halves = (0 * coords[0], *coords[: self._modes]), tuple(coords[self._modes :])
-        places = tuple(x.astype(self.index) for x in map(np.ravel_multi_index, halves, self._dims))
+        places = tuple(x.astype(self._index) for x in map(np.ravel_multi_index, halves, self._dims))
         return scipy.sparse.csr_array((tensor.data, places), tuple(map(math.prod, self._dims)))
 
     def tensor(self, matrix: Any) -> Tensor:
