@@ -29,7 +29,7 @@ def rows() -> Iterator[Row]:
 
 
 def _beside_peers(name: str) -> Iterator[Row]:
-    many = all_threads()
+    many = min(2, all_threads())  # The targets are for two threads.
     plan = [
         (op, n, "scipy", 1.0 if n == 1 else 1.7) for op in ("add", "multiply") for n in (1, many)
     ]
