@@ -3,6 +3,8 @@ import json
 
 import pytest
 
+from roofmark.cli.compat.taco_bench import _matrices
+
 SUFFIX = "/iterations:1/repeats:10/real_time"
 
 
@@ -24,7 +26,9 @@ def test_the_list_and_its_filter(taco_bench):
 
 
 def test_aggregates_on_the_console_and_in_a_file(taco_bench, tmp_path):
-    outcome = taco_bench("--benchmark_filter=nips|xor.*/250/", f"--benchmark_out={tmp_path}/o.json")
+    outcome = taco_bench(
+        "--benchmark_filter=nips|xor.*/250/", "--synthetic", f"--benchmark_out={tmp_path}/o.json"
+    )
     assert outcome.status == 0
     assert "include assembling" in outcome.err
     rows = json.loads((tmp_path / "o.json").read_text())["benchmarks"]
@@ -50,6 +54,23 @@ def test_tacos_own_random_files_are_used(taco_bench, tmp_path):
     (row,) = json.loads(outcome.out)["benchmarks"]
     assert (row["run_type"], row["label"]) == ("iteration", "includes assembly")
     assert row["name"].endswith("repeats:1/real_time")
+
+
+def test_fractions_stay_entries_and_a_lone_file_is_shifted(tmp_path, monkeypatch):
+    (tmp_path / "random").mkdir()
+    (tmp_path / "random/250x250-0.01.tns").write_text("1 1 0.5\n7 250 3.5\n")
+    monkeypatch.setenv("TACO_TENSOR_PATH", str(tmp_path))
+    (a, b), label = _matrices(250)
+    assert (a.data.tolist(), b.coords.T.tolist()) == ([1, 3], [[0, 1], [6, 0]])
+    assert "shifted" in label
+
+
+def test_a_missing_matrix_is_an_error_row(taco_bench, monkeypatch):
+    missing = taco_bench("--benchmark_filter=xor.*/250/")
+    monkeypatch.delenv("TACO_TENSOR_PATH")
+    for outcome in (missing, taco_bench("--benchmark_filter=xor.*/250/")):
+        assert outcome.status == 1
+        assert "set TACO_TENSOR_PATH to the folder that has random/250x250-0.01.tns" in outcome.out
 
 
 def test_a_missing_tensor_is_an_error_row(taco_bench, monkeypatch):

@@ -57,7 +57,7 @@ def main(arguments: list[str]) -> int:
     repetitions = single(
         "--benchmark_repetitions", options.benchmark_repetitions, integer(1, 10**6)
     )
-    chosen = _matching(options.benchmark_filter, repetitions)
+    chosen = _matching(options.benchmark_filter, repetitions, options.synthetic)
     if options.benchmark_list_tests in ("true", "yes", "1"):
         print(*(benchmark.name(repetitions) for benchmark in chosen), sep="\n")
         return 0
@@ -68,7 +68,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="roofmark compat taco-bench",
         description="TACO's ufunc benchmarks. Unlike the original's, the times include assembly.",
-        epilog="FROSTT tensors are read from $TACO_TENSOR_PATH/FROSTT.",
+        epilog="Operands are read from $TACO_TENSOR_PATH/FROSTT and $TACO_TENSOR_PATH/random.",
         allow_abbrev=False,
     )
     add, truths = parser.add_argument, ("true", "false", "yes", "no", "1", "0")
@@ -80,28 +80,30 @@ def _parser() -> argparse.ArgumentParser:
     add("--benchmark_out_format", default="json", type=str.lower, choices=report.FORMATS)
     add("--device", metavar="ID", default="cpu", type=str.lower, help="default: cpu")
     add("--threads", metavar="N", help="CPU threads; default: all that it may use")
+    add("--synthetic", action="store_true", help="seeded matrices in place of random/'s files")
     return parser
 
 
-def _benchmarks() -> Iterator[_Benchmark]:
+def _benchmarks(synthetic: bool) -> Iterator[_Benchmark]:
+    matrices = _seeded_matrices if synthetic else _matrices
     for spelling, op in _RANDOM_OPS.items():
         for side in _SIDES:
             family = f"bench_ufunc_sparse/{spelling}_{_DENSITY}"
-            yield _Benchmark(family, f"/{side}", op, functools.partial(_matrices, side))
+            yield _Benchmark(family, f"/{side}", op, functools.partial(matrices, side))
     for spelling, name in _FROSTT.items():
         yield _Benchmark(
             f"bench_frostt_ufunc/{spelling}", "", "ldexp", functools.partial(_frostt, name)
         )
 
 
-def _matching(pattern: str, repetitions: int) -> list[_Benchmark]:
+def _matching(pattern: str, repetitions: int, synthetic: bool) -> list[_Benchmark]:
     try:
         wanted = re.compile("" if pattern == "all" else pattern.removeprefix("-"))
     except re.error as error:
         raise InputError(f"--benchmark_filter: {pattern!r} is not a regex: {error}") from error
     chosen = [
         benchmark
-        for benchmark in _benchmarks()
+        for benchmark in _benchmarks(synthetic)
         if bool(wanted.search(benchmark.name(repetitions))) != pattern.startswith("-")
     ]
     if not chosen:
@@ -165,31 +167,49 @@ def _measure(
 
 
 def _frostt(name: str) -> Operands:
-    from roofmark.workloads.sparse import frostt, generate
+    from roofmark.workloads.sparse import generate
 
-    path = frostt.in_taco_folder("FROSTT", f"{name}.tns")
-    if not path or not path.is_file():
-        problem = f"{path} is not a file; " if path else ""
-        raise InputError(
-            f"{problem}set {frostt.FOLDER_VARIABLE} to the folder that has FROSTT/{name}.tns"
-        )
-    return generate.operands(_read(path), "ldexp", "all"), ""
+    return generate.operands(_read(_required(f"FROSTT/{name}.tns")), "ldexp", "all"), ""
 
 
 def _matrices(side: int) -> Operands:
-    """Each from its file in TACO's folder, or else made."""
-    from roofmark.workloads.sparse import Tensor, frostt, generate
+    """Without a file of its own, the second operand is the first one shifted."""
+    from roofmark.workloads.sparse import files, generate
 
-    shape, matrices, made = (side, side), [], 0
-    for variant, ending in enumerate((".tns", "-1.tns")):
-        path = frostt.in_taco_folder("random", f"{side}x{side}-{_DENSITY}{ending}")
-        if path and path.is_file():
-            found = _read(path)  # Its last rows or columns may be empty.
-            matrix = Tensor(found.coords, found.data, shape)
-        else:
-            matrix, made = generate.uniform(shape, round(side * side * _DENSITY), variant), made + 1
-        matrices.append(generate.truncated(matrix))
-    return tuple(matrices), ("", "one operand synthetic; ", "synthetic; ")[made]
+    stem = f"{side}x{side}-{_DENSITY}"
+    path = _required(f"random/{stem}.tns", ", or add --synthetic")
+    first, other = _matrix(path, side), path.with_name(f"{stem}-1.tns")
+    if files.is_file(other):
+        return (first, _matrix(other, side)), ""
+    return generate.operands(first, "xor", "all"), "B is A shifted; "
+
+
+def _seeded_matrices(side: int) -> Operands:
+    from roofmark.workloads.sparse import generate
+
+    made = (generate.uniform((side, side), round(side * side * _DENSITY), seed) for seed in (0, 1))
+    return tuple(map(generate.whole_and_nonzero, made)), "synthetic; "
+
+
+def _matrix(path: Path, side: int) -> "Tensor":
+    from roofmark.workloads.sparse import Tensor, generate
+
+    found = _read(path)  # Its last rows or columns may be empty.
+    if found.ndim != 2 or max(found.shape) > side:
+        raise InputError(f"{path} has the shape {found.shape}, not {side}x{side}")
+    return generate.whole_and_nonzero(Tensor(found.coords, found.data, (side, side)))
+
+
+def _required(name: str, alternative: str = "") -> Path:
+    from roofmark.workloads.sparse import files, frostt
+
+    path = frostt.in_taco_folder(name)
+    if path and files.is_file(path):
+        return path
+    problem = f"{path} is not a file; " if path else ""
+    raise InputError(
+        f"{problem}set {frostt.FOLDER_VARIABLE} to the folder that has {name}{alternative}"
+    )
 
 
 def _read(path: Path) -> "Tensor":

@@ -68,14 +68,12 @@ def operands(tensor: Tensor, op: str, shift: str) -> tuple[Tensor, ...]:
     """The tensor and its copies with the last mode shifted, by the rules in docs/sparse.md."""
     first, values = tensor, tensor.data
     if shift == "even":
-        whole = truncated(tensor)
-        whole._data[whole._data == 0] = 1
-        first, values = whole, np.full(tensor.nnz, 2, np.int64)
+        first, values = whole_and_nonzero(tensor), np.full(tensor.nnz, 2, np.int64)
     elif op == "right_shift":
-        first = truncated(tensor)
+        first = _truncated(tensor)
         values = first.data
     elif op == "ldexp":
-        values = truncated(tensor).data
+        values = _truncated(tensor).data
     second = _shifted(first, values, shift)
     if op not in FUSED:
         return first, second
@@ -95,6 +93,13 @@ def _shifted(tensor: Tensor, values: NDArray[Any], shift: str) -> Tensor:
     )
 
 
-def truncated(tensor: Tensor) -> Tensor:
+def whole_and_nonzero(tensor: Tensor) -> Tensor:
+    """Values truncated to int64, with 0 becoming 1, so that every entry still counts."""
+    whole = _truncated(tensor)
+    whole._data[whole._data == 0] = 1
+    return whole
+
+
+def _truncated(tensor: Tensor) -> Tensor:
     whole = np.nan_to_num(tensor.data.real).clip(-(2.0**62), 2.0**62).astype(np.int64)
     return Tensor._from_keys(tensor._keys, whole, tensor.shape, np.int64(0))
