@@ -112,7 +112,7 @@ KERNEL partition(KEYS(a), KEYS(b), KEYS(c), i64 a_count, i64 b_count, i64 c_coun
     i64 total = a_count + b_count + c_count, tile = GLOBAL_ID, i = 0, j = 0, k = 0;
     i64 distance = tile * TILE < total ? tile * TILE : total;
     if (tile == 0) *failed = 0;
-    if (tile * TILE >= total + TILE) return;
+    if (tile > 1 && tile * TILE >= total + TILE) return; /* Empty operands have one tile too. */
     FOLLOW_PATH(i64, GLOBAL_A, GLOBAL_B, GLOBAL_C)
     cuts[3 * tile] = i, cuts[3 * tile + 1] = j, cuts[3 * tile + 2] = k;
 }
