@@ -92,6 +92,13 @@ def test_known_values(device):
     assert means.tolist() == [[value] * 13 for value in (0.75, 0, -448, 2**-9, 0)]
 
 
+def test_a_pruned_rows_weight_is_never_used(device):
+    tables = embedding.quantize([np.ones((1, 24))], "fp16")
+    vectors = np.array([-1, 0], "i4"), np.array([0, 2], "i4"), np.array([np.inf, 3], "f4")
+    result = checked(device, tables, Batch(*vectors), Output("none", "float16"))
+    assert result.tolist() == [[0] * 24, [3] * 24]
+
+
 def test_every_fp8_code(device):
     codes = np.resize(np.arange(256, dtype=np.uint8), (20, 13))
     tables = embedding.from_rows([codes], 13, "fp8")

@@ -18,7 +18,7 @@ def widen(element, length, lanes):
 
     @jit.kernel(jit.reads(np.uint8), jit.writes(np.float32))
     def kernel(source, out):
-        total = packed.accumulate(simd.splat(sums, 0), 2, stored, source, 0)
+        total = packed.accumulate(simd.splat(sums, 0), 2, stored, packed.masks(stored), source, 0)
         simd.store(out, 0, packed.in_order(total, stored))
 
     return kernel

@@ -254,3 +254,18 @@ def test_a_pipe_is_refused(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     with pytest.raises(InputError, match="not a regular file"):
         sparse.read(tmp_path / "pipe")
+
+
+def test_a_first_line_that_may_be_dims_and_a_count_is_not_guessed(tmp_path):
+    path = tmp_path / "matrix.tns"
+    path.write_text("4 5 2\n1 1 0.5\n3 2 7\n")
+    with pytest.raises(InputError, match="line 1 could be an entry, or the dims"):
+        sparse.read(path)
+    for content, count in (("2 2\n4 5\n1 1 0.5\n3 2 7\n", 2), ("1 1 0.5\n4 5 2\n3 2 7\n", 3)):
+        path.write_text(content)
+        assert (sparse.read(path).shape, sparse.read(path).nnz) == ((4, 5), count)
+
+
+def test_a_masked_array_is_refused():
+    with pytest.raises(InputError, match="filled"):
+        sparse.Tensor.from_numpy(np.ma.masked_equal([1, 2], 2))

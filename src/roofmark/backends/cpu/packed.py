@@ -7,7 +7,7 @@ its fields where it lies. Such sums are out of order and up to 2^12 too large un
 
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 
@@ -19,7 +19,28 @@ _WORD_BITS = 16
 
 
 @intrinsic
-def accumulate(typer: Any, total: Any, scale: Any, kind: Any, array: Any, index: Any) -> Any:
+def masks(typer: Any, kind: Any) -> Any:
+    """A register for each masked field. LLVM cannot see their values, or it would reload them."""
+    stored = kind.instance_type
+    fields = range(_WORD_BITS // stored.bits - 1) if _masked_registers(stored) else range(1)
+    result = Vector("u32", stored.lanes * len(fields), stored.lanes)
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        binding.initialize_native_asmparser()
+        word, row = ir.IntType(32), []
+        for field, (_, register) in zip(fields, result.registers(), strict=True):
+            mask = word((1 << min(stored.bits, 8)) - 1 << field * stored.bits)
+            hidden = builder.asm(ir.FunctionType(word, [word]), "", "=r,0", [mask], False)
+            row.append(registers.broadcast(builder, hidden, register))
+        return cgutils.make_anonymous_struct(builder, row)
+
+    return result(kind), build
+
+
+@intrinsic
+def accumulate(
+    typer: Any, total: Any, scale: Any, kind: Any, masks: Any, array: Any, index: Any
+) -> Any:
     """`total + scale * values`, for the values stored at a flat index.
 
     It works a register at a time. Separate `load`, `convert` and `fma` calls would each finish
@@ -28,15 +49,15 @@ def accumulate(typer: Any, total: Any, scale: Any, kind: Any, array: Any, index:
     stored = kind.instance_type
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        start = element_pointer(context, builder, array, args[3], args[4], stored.size_bytes)
+        start = element_pointer(context, builder, array, args[4], args[5], stored.size_bytes)
         sums = cgutils.unpack_tuple(builder, args[0])
         for number, earlier in enumerate(sums):
-            values = _load(builder, start, stored, number, earlier.type)
+            values = _load(builder, start, stored, args[3], number, earlier.type)
             factor = registers.broadcast(builder, args[1], earlier.type)
             sums[number] = registers.multiply_add(builder, values, factor, earlier)
         return cgutils.make_anonymous_struct(builder, sums)
 
-    return total(total, types.float32, kind, array, types.int64), build
+    return total(total, types.float32, kind, masks, array, types.int64), build
 
 
 @intrinsic
@@ -66,7 +87,7 @@ def _masked_registers(stored: Vector) -> int:
     return stored.length // (fields * stored.lanes) * fields
 
 
-def _load(builder: Any, start: Any, stored: Vector, number: int, floats: Any) -> Any:
+def _load(builder: Any, start: Any, stored: Vector, masks: Any, number: int, floats: Any) -> Any:
     bits, count = stored.bits, floats.count
 
     def load(register: int, kind: Any) -> Any:
@@ -82,7 +103,7 @@ def _load(builder: Any, start: Any, stored: Vector, number: int, floats: Any) ->
         words = builder.zext(load(number - field, conversions.register_type("u16", count)), ints)
         if (field + 1) * bits == _WORD_BITS:  # A shift needs no register for a mask.
             return builder.sitofp(builder.lshr(words, ints(field * bits)), floats)
-        return builder.sitofp(builder.and_(words, ints(mask << field * bits)), floats)
+        return builder.sitofp(builder.and_(words, builder.extract_value(masks, field)), floats)
     word_count = -(-count * bits // 32)
     padded = builder.zext(
         load(number, ir.IntType(8 * -(-count * bits // 8))), ir.IntType(32 * word_count)

@@ -116,6 +116,7 @@ def _column_pass(
         used, position, count, opens, closes = span
         skipped = column * bits // 8
         total, headers = simd.splat(sums, 0), simd.splat(pair, 0)
+        masks = packed.masks(codes)
         for i in range(used, used + count):
             simd.keep_rolled()
             for distance in distances:
@@ -123,7 +124,7 @@ def _column_pass(
                 for byte in mine:
                     simd.prefetch(storage, coming + byte, 3)
             start = window[np.uint64(i)]
-            if start == NO_ROW:
+            if weight_bits and start == NO_ROW:  # Zeros times an infinite weight would count.
                 continue
             scale = np.float32(1)
             if weight_bits:
@@ -134,7 +135,8 @@ def _column_pass(
                 scale_bias *= simd.splat(pair, scale)
                 headers += scale_bias
                 scale = simd.lane(scale_bias, 0)
-            total = packed.accumulate(total, scale, codes, storage, start + header_bytes + skipped)
+            at = start + header_bytes + skipped
+            total = packed.accumulate(total, scale, codes, masks, storage, at)
         total = packed.in_order(total, codes)
         if header_bytes:
             total += simd.splat(sums, simd.lane(headers, 1))

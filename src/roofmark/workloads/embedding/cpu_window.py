@@ -15,7 +15,7 @@ from roofmark.workloads.embedding.request import PRUNED
 
 SIZE = 256
 STRIDE = SIZE + 16  # No two threads' windows share a pair of cache lines.
-NO_ROW = 0  # The place of a pruned row, of a bad index, and of whatever follows the last lookup.
+NO_ROW = 0  # A row of zeros: for a pruned row, a bad index, and whatever follows the last lookup.
 
 
 @jit.inline

@@ -12,7 +12,7 @@ from roofmark.backends.cpu import memory
 from roofmark.core.errors import InputError
 from roofmark.workloads.embedding.formats import RowFormat
 
-_ALIGNMENT = 128  # Of each matrix. The first starts here too, so that no row is at 0.
+_ALIGNMENT = 128  # Of each matrix.
 
 
 @dataclass(frozen=True)
@@ -38,14 +38,15 @@ class Tables:
         sizes = [-(-heights[row] * row.row_bytes // _ALIGNMENT) * _ALIGNMENT for row in members]
         host.require(sum(sizes), "these tables")
         self._formats = tuple(formats)
-        self._storage = memory.huge(_ALIGNMENT + sum(sizes), np.uint8)
+        # It starts with zeros as long as any row, which a kernel may sum in place of a pruned one.
+        start = -(-max(row.row_bytes for row in members) // _ALIGNMENT) * _ALIGNMENT
+        self._storage = memory.huge(start + sum(sizes), np.uint8)
         self._row_counts = np.array(row_counts, np.int64)
         self._columns = np.cumsum([0, *self.dims], dtype=np.int64)
         self._first_rows = np.empty(len(formats), np.int64)  # Each table's, in its matrix.
         self._starts = np.empty(len(formats), np.int64)
         self._groups: list[Group] = []
         self._resident: dict[Any, Any] = {}  # The copy on each GPU that has used them.
-        start = _ALIGNMENT
         for (row, tables), size in zip(members.items(), sizes, strict=True):
             counts = self._row_counts[tables]
             self._first_rows[tables] = np.cumsum(counts) - counts

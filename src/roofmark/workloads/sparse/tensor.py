@@ -80,6 +80,8 @@ class Tensor(NDArrayOperatorsMixin):
     @classmethod
     def from_numpy(cls, array: ArrayLike, fill_value: Any = 0) -> Self:
         """The cells that differ from the fill."""
+        if np.ma.is_masked(array):
+            raise InputError("a masked array's hidden cells have no value; pass `array.filled(x)`")
         dense = as_array(array, "array")
         _shape(dense.shape)
         fill = _fill(fill_value, _values(dense.flat[:0], 0).dtype)

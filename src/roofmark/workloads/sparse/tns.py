@@ -52,6 +52,15 @@ def read(path: Path, index_base: int, name: str) -> tuple[Tensor, int]:
             host.require(count * _ENTRY_BYTES, f"reading {name}")
     if header.nnz not in (None, count):
         raise InputError(f"the header declares {header.nnz} entries, but there are {count}")
+    if (
+        not header.shape
+        and parts[0][1][0] == count - 1 > 1
+        and (parts[0][0][:, 0] == largest).all()
+    ):
+        raise InputError(
+            f"line {head[0][0]} could be an entry, or the dims and the entry count; if an entry, "
+            f"move it down; if a header, write `{order} {count - 1}` and then a line of dims"
+        )
     shape = header.shape or tuple(int(each) + 1 for each in largest)
     if not header.shape and parts[-1][1][-1] == 0 and (parts[-1][0][:, -1] == largest).all():
         parts[-1], count = (parts[-1][0][:, :-1], parts[-1][1][:-1]), count - 1  # A pin.

@@ -1,5 +1,6 @@
 """FBGEMM's table-batched operator for inference, with its separate bounds check switched off."""
 
+import importlib.util
 from collections.abc import Callable
 from typing import Any
 
@@ -18,6 +19,8 @@ _LONGEST_CUDA_ROW = {2: 1024, 4: 2048, 8: 4096, 16: 8192, 32: 8192}  # Bytes, by
 
 class Fbgemm:
     def __init__(self, device: Device, inputs: Inputs) -> None:
+        if not importlib.util.find_spec("fbgemm_gpu"):
+            raise CannotRunError("FBGEMM is missing; install the `fbgemm` extra, or its CUDA build")
         torch = tensors.module(device)
         import fbgemm_gpu
         from fbgemm_gpu import split_table_batched_embeddings_ops_inference as ops
