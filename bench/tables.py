@@ -5,6 +5,7 @@ Row = dict[str, str]
 
 def markdown(rows: list[Row]) -> str:
     columns = list(dict.fromkeys(name for row in rows for name in row))
+    columns.sort(key=lambda name: name == "Target")
     lines = [
         columns,
         ["---"] * len(columns),
