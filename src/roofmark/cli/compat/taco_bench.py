@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 from roofmark.cli.compat import taco_bench_report as report
+from roofmark.cli.compat.parsing import notice
 from roofmark.cli.options import integer, single
 from roofmark.core import runfile
 from roofmark.core.device import Device
@@ -213,12 +214,11 @@ def _required(name: str, alternative: str = "") -> Path:
 
 
 def _read(path: Path) -> "Tensor":
-    from roofmark.report.text import printable
     from roofmark.workloads.sparse import files
 
     tensor, duplicates = files.read_counting_duplicates(path, 1)
     if not tensor.nnz:
         raise InputError(f"{path} has no entries to measure")
     if duplicates:
-        print(f"warning: {printable(files.duplicates_notice(path, duplicates))}", file=sys.stderr)
+        notice(files.duplicates_notice(path, duplicates))
     return tensor

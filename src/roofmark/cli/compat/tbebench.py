@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from roofmark.cli.compat.parsing import notice
 from roofmark.cli.options import integer, single
 from roofmark.core.errors import CannotRunError, InputError, WrongResultError, describe
 from roofmark.core.units import parse_count
@@ -67,7 +68,7 @@ def _without_options(arguments: list[str]) -> list[str]:
         if name not in ("check-results", "dump_onnx"):
             if flag in flags:
                 raise InputError(f"no option {flag}; see `roofmark compat tbebench --help`")
-            print(f"warning: {printable(flag)} in GLOW_OPTS has no effect here", file=sys.stderr)
+            notice(f"{flag} in GLOW_OPTS has no effect here")
     return [each for each in arguments if each not in flags]
 
 
@@ -141,7 +142,7 @@ def _measure(given: dict[str, Any]) -> tuple[list[float], list[float]]:
     with device.active():
         run = repetitions.measure(case, device, given["numReps"], backend == "interpreter")
     for warning in run.warnings:
-        print(f"warning: {warning}", file=sys.stderr)
+        notice(warning)
     if case.trace:
         given.update(numTables=run.tables, batchSize=run.batch, numIndicesPerBatch=run.bag)
         given["numIndicesPerBatchPad"] = max(given["numIndicesPerBatchPad"], run.bag[1])
